@@ -1,0 +1,1 @@
+//! The attributes of `cache-runtime`, which re-exports and documents them.

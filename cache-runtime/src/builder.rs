@@ -1,0 +1,149 @@
+//! A cache's settings.
+
+use std::{fmt, time::Duration};
+
+use crate::{
+    Cache, Error,
+    connection::{Address, Connection},
+    key::Keyspace,
+};
+
+/// The longest that any waiting time can be set to.
+const LONGEST_WAIT: Duration = Duration::from_hours(1);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub(crate) timeout: Duration,
+    pub(crate) max_wait: Duration,
+    pub(crate) second_eviction_delay: Duration,
+    pub(crate) max_value_size: usize,
+    pub(crate) max_queued_evictions: usize,
+    #[cfg(feature = "local")]
+    pub(crate) local_capacity: usize,
+}
+
+/// The settings of a [`Cache`].
+///
+/// ```
+/// # fn main() -> Result<(), cache_runtime::Error> {
+/// # let server = cache_runtime::embedded::Server::start()?;
+/// # let url = server.url();
+/// use std::time::Duration;
+///
+/// let cache = cache_runtime::Cache::builder(url)
+///     .namespace("shop")
+///     .timeout(Duration::from_millis(200))
+///     .build()?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct CacheBuilder {
+    url: String,
+    namespace: Option<String>,
+    settings: Settings,
+}
+
+impl CacheBuilder {
+    pub(crate) fn new(url: &str) -> Self {
+        Self {
+            url: url.to_owned(),
+            namespace: None,
+            settings: Settings {
+                timeout: Duration::from_millis(500),
+                max_wait: Duration::from_secs(10),
+                second_eviction_delay: Duration::from_secs(2),
+                max_value_size: 16 << 20,
+                max_queued_evictions: 10_000,
+                #[cfg(feature = "local")]
+                local_capacity: 64 << 20,
+            },
+        }
+    }
+
+    /// Starts every key with `<namespace>:`, so that applications can share a server. None by default.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.namespace = Some(namespace.into());
+        self
+    }
+
+    /// How long Redis may take to answer before it counts as away. 500 ms by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
+    }
+
+    /// How long a call waits for another's load before it takes the load over. 10 s by default.
+    pub fn max_wait(mut self, wait: Duration) -> Self {
+        self.settings.max_wait = wait;
+        self
+    }
+
+    /// How long after a failed or cancelled update its keys are evicted again, in case its commit was
+    /// still on the way. 2 s by default.
+    pub fn second_eviction_delay(mut self, delay: Duration) -> Self {
+        self.settings.second_eviction_delay = delay;
+        self
+    }
+
+    /// The largest encoded value that is stored, in bytes. Larger ones are returned uncached. 16 MiB by default.
+    pub fn max_value_size(mut self, bytes: usize) -> Self {
+        self.settings.max_value_size = bytes;
+        self
+    }
+
+    /// How many undelivered evictions are remembered one by one. Past that they widen to clearing their
+    /// prefixes. 10,000 by default.
+    pub fn max_queued_evictions(mut self, evictions: usize) -> Self {
+        self.settings.max_queued_evictions = evictions;
+        self
+    }
+
+    /// How many bytes of `local` copies the process keeps, counted by their encoded size. 64 MiB by default.
+    #[cfg(feature = "local")]
+    pub fn local_capacity(mut self, bytes: usize) -> Self {
+        self.settings.local_capacity = bytes;
+        self
+    }
+
+    /// Makes the cache, which connects in the background.
+    ///
+    /// # Errors
+    /// If the URL or a setting is invalid. Redis being away is no error: see [`Cache::ping`].
+    pub fn build(self) -> Result<Cache, Error> {
+        let settings = self.settings;
+        let address = Address::parse(&self.url)?;
+        let keyspace = self
+            .namespace
+            .as_deref()
+            .map(Keyspace::within)
+            .transpose()?;
+        for (name, wait) in [
+            ("timeout", settings.timeout),
+            ("max_wait", settings.max_wait),
+            ("second_eviction_delay", settings.second_eviction_delay),
+        ] {
+            if wait.is_zero() || wait > LONGEST_WAIT {
+                let message =
+                    format!("`{name}` is {wait:?}; it must be above zero and at most an hour");
+                return Err(Error::invalid_input(message));
+            }
+        }
+        let connection = Connection::open(address, settings.timeout)?;
+        Ok(Cache::assemble(
+            connection,
+            keyspace.unwrap_or_default(),
+            settings,
+        ))
+    }
+}
+
+/// Leaves out the URL, which may hold a password.
+impl fmt::Debug for CacheBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CacheBuilder")
+            .field("namespace", &self.namespace)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,58 @@
+//! The thread that owns a connection's sockets and timers.
+
+use std::{io, thread, time::Instant};
+
+use tokio::{runtime, sync::oneshot, task::JoinHandle, time};
+
+use crate::{Error, ErrorKind};
+
+/// Dropping it ends the thread and its tasks.
+pub(super) struct IoThread {
+    runtime: runtime::Handle,
+    _stop: oneshot::Sender<()>,
+}
+
+impl IoThread {
+    pub(super) fn start() -> Result<Self, Error> {
+        Self::try_start().map_err(|cause| {
+            let message = format!("can't start the Redis connection's thread: {cause}");
+            Error::new(ErrorKind::System, message)
+        })
+    }
+
+    fn try_start() -> io::Result<Self> {
+        let (stop, stopped) = oneshot::channel();
+        let (built, handle) = std::sync::mpsc::sync_channel(1);
+        // Built on its own thread, because dropping a runtime inside another one panics.
+        let run = move || match runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => {
+                _ = built.send(Ok(runtime.handle().clone()));
+                _ = runtime.block_on(stopped);
+                runtime.shutdown_background();
+            }
+            Err(cause) => _ = built.send(Err(cause)),
+        };
+        thread::Builder::new()
+            .name("redis-cache".into())
+            .spawn(run)?;
+        Ok(Self {
+            runtime: handle.recv().map_err(io::Error::other)??,
+            _stop: stop,
+        })
+    }
+
+    pub(super) fn spawn<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.runtime.spawn(task)
+    }
+
+    pub(super) async fn sleep_until(&self, deadline: Instant) {
+        let sleep = {
+            let _ours = self.runtime.enter();
+            time::sleep_until(deadline.into())
+        };
+        sleep.await;
+    }
+}

@@ -1,0 +1,97 @@
+//! The crate's one error type.
+
+use std::{fmt, sync::Arc};
+
+/// Why an operation failed. The message names the cause, and never holds a password or a cached value.
+///
+/// ```
+/// use cache_runtime::{Cache, ErrorKind};
+///
+/// let error = Cache::new("localhost:6379").unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::InvalidUrl);
+/// ```
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    outcome_unknown: bool,
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The Redis URL can't be used.
+    InvalidUrl,
+    /// An argument or a setting is outside its limits.
+    InvalidInput,
+    /// Redis rejected the user name or password, or wants one.
+    Authentication,
+    /// Redis can't be reached, or didn't answer in time.
+    Unavailable,
+    /// Redis answered with an error: it is full or read-only, say, or the user lacks a permission.
+    Refused,
+    /// Redis answered with something that this crate didn't write.
+    UnexpectedReply,
+    /// The operation needs Redis, and the cache is [disabled](crate::Cache::disabled).
+    Disabled,
+    /// The process already has a default cache.
+    AlreadyInstalled,
+    /// The operating system refused a thread, a process or a file.
+    System,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            message: message.into(),
+            outcome_unknown: false,
+        }))
+    }
+
+    pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    /// The same failure, for a command that had already left the process.
+    pub(crate) fn with_unknown_outcome(&self) -> Self {
+        Self(Arc::new(Details {
+            kind: self.0.kind,
+            message: self.0.message.clone(),
+            outcome_unknown: true,
+        }))
+    }
+
+    /// The broad cause.
+    #[must_use]
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Whether a command went out and no answer came back, so that it may have taken effect.
+    #[must_use]
+    pub fn is_outcome_unknown(&self) -> bool {
+        self.0.outcome_unknown
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        if self.0.outcome_unknown {
+            f.write_str(" (the outcome is unknown: the command may have run)")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.kind)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,1 @@
+//! Warning about a server that can lose what the helpers write.

@@ -1,0 +1,21 @@
+//! What the tests share: real servers to break, a link to tamper with, and ways to wait and count.
+
+#![allow(
+    clippy::missing_panics_doc,
+    clippy::must_use_candidate,
+    reason = "these fail the calling test by panicking"
+)]
+
+mod logs;
+mod probes;
+mod proxy;
+mod server;
+mod worker;
+
+pub use self::{
+    logs::Logs,
+    probes::{Gate, Runs, eventually, seeded, within},
+    proxy::Proxy,
+    server::{PATIENT, Redis},
+    worker::{Worker, await_go},
+};

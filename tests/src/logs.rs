@@ -1,0 +1,51 @@
+//! Capturing `tracing` output.
+
+use std::{
+    io,
+    sync::{LazyLock, Mutex},
+};
+
+static TEXT: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+
+static SUBSCRIBER: LazyLock<()> = LazyLock::new(|| {
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG);
+    subscriber.with_writer(|| Logs).init();
+});
+
+/// What the whole test process logs, on any thread. A test finds its own lines by a prefix or port
+/// that no other uses.
+pub struct Logs;
+
+impl Logs {
+    /// Starts capturing, unless that has begun.
+    pub fn capture() -> Self {
+        LazyLock::force(&SUBSCRIBER);
+        Self
+    }
+
+    /// The lines that contain `text`.
+    pub fn with(&self, text: &str) -> Vec<String> {
+        let all = String::from_utf8_lossy(&TEXT.lock().unwrap()).into_owned();
+        all.lines()
+            .filter(|line| line.contains(text))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// The warnings that contain `text`.
+    pub fn warnings_with(&self, text: &str) -> Vec<String> {
+        let mut lines = self.with(text);
+        lines.retain(|line| line.contains(" WARN "));
+        lines
+    }
+}
+
+impl io::Write for Logs {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        TEXT.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! A real server that a test can inspect and break.
+
+use std::{path::Path, process::Command, time::Duration};
+
+use cache_runtime::{
+    Cache, CacheBuilder,
+    embedded::{Server, ServerBuilder},
+};
+use redis::FromRedisValue;
+use tempfile::TempDir;
+
+/// A timeout that a busy test machine doesn't reach by accident.
+pub const PATIENT: Duration = Duration::from_secs(5);
+
+/// A private server whose folder and port survive a restart.
+pub struct Redis {
+    server: Option<Server>,
+    builder: ServerBuilder,
+    port: u16,
+    folder: TempDir,
+}
+
+impl Redis {
+    /// Starts a server that keeps nothing on disk.
+    pub fn start() -> Self {
+        Self::with_config(&[])
+    }
+
+    /// Starts a server with these `redis.conf` directives.
+    pub fn with_config(config: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut builder = Server::builder().data_dir(folder.path());
+        for (directive, value) in config {
+            builder = builder.config(directive, value);
+        }
+        // Below the range that the system hands out, so no other socket takes the port during a restart.
+        let mut attempts =
+            (0..20).map(|_| builder.clone().port(fastrand::u16(10_000..22_000)).start());
+        let first = attempts.next().unwrap();
+        let server = first
+            .or_else(|error| attempts.find_map(Result::ok).ok_or(error))
+            .unwrap();
+        Self {
+            builder: builder.port(server.port()),
+            port: server.port(),
+            server: Some(server),
+            folder,
+        }
+    }
+
+    /// The port on `127.0.0.1`.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The server's URL.
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    /// Where the server keeps its files.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// A builder with the [`PATIENT`] timeout.
+    pub fn builder(&self) -> CacheBuilder {
+        Cache::builder(self.url()).timeout(PATIENT)
+    }
+
+    /// A new cache, which shares nothing with any other, like another process.
+    pub fn cache(&self) -> Cache {
+        self.builder().build().unwrap()
+    }
+
+    /// A plain client.
+    pub fn client(&self) -> redis::Connection {
+        redis::Client::open(self.url())
+            .unwrap()
+            .get_connection()
+            .unwrap()
+    }
+
+    /// Runs a command as another client would.
+    pub fn query<T: FromRedisValue>(&self, words: &[&str]) -> T {
+        redis::Cmd::new()
+            .arg(words)
+            .query(&mut self.client())
+            .unwrap()
+    }
+
+    /// Runs a command for its effect.
+    pub fn run(&self, words: &[&str]) {
+        self.query::<redis::Value>(words);
+    }
+
+    /// Every key, sorted.
+    pub fn keys(&self) -> Vec<String> {
+        let mut keys: Vec<String> = self.query(&["KEYS", "*"]);
+        keys.sort();
+        keys
+    }
+
+    /// One field of `INFO`.
+    pub fn info(&self, field: &str) -> Option<String> {
+        let info: String = self.query(&["INFO", "everything"]);
+        let value = info
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.map(str::to_owned)
+    }
+
+    /// How often the server has run a command, given in lower case.
+    pub fn calls(&self, command: &str) -> u64 {
+        let stats = self.info(&format!("cmdstat_{command}"));
+        stats.map_or(0, |stats| {
+            stats.split(['=', ',']).nth(1).unwrap().parse().unwrap()
+        })
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.signal("KILL");
+        self.server = None;
+    }
+
+    /// Starts a killed server again, on the same port and files.
+    pub fn restart(&mut self) {
+        assert!(self.server.is_none(), "the server is still running");
+        self.server = Some(self.builder.start().unwrap());
+    }
+
+    /// Stops the process, leaving its sockets open.
+    pub fn freeze(&self) {
+        self.signal("STOP");
+    }
+
+    /// Undoes [`freeze`](Self::freeze).
+    pub fn thaw(&self) {
+        self.signal("CONT");
+    }
+
+    fn signal(&self, name: &str) {
+        signal(
+            self.server.as_ref().expect("the server is running").pid(),
+            name,
+        );
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        // An orderly shutdown would wait for lagging replicas.
+        if self.server.is_some() {
+            self.kill();
+        }
+    }
+}
+
+pub(crate) fn signal(pid: u32, name: &str) {
+    // The shell's own `kill`: a minimal system has no program of that name.
+    let kill = format!("kill -s {name} {pid}");
+    assert!(
+        Command::new("/bin/sh")
+            .args(["-c", &kill])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
