@@ -7,6 +7,8 @@
 )]
 
 mod logs;
+#[cfg(doctest)]
+mod manual;
 mod probes;
 mod proxy;
 mod server;

@@ -265,7 +265,7 @@ impl Supervisor {
             (Disconnected(before), Disconnected(error)) if before.kind() == error.kind() => {}
             (_, Disconnected(error)) => tracing::warn!(%error, "Redis is away; calls run uncached"),
             (Disconnected(_), Connected) => {
-                tracing::info!(address = %self.address, "Redis is back")
+                tracing::info!(address = %self.address, "Redis is back");
             }
             _ => {}
         }

@@ -14,7 +14,7 @@ use std::{
 
 use tempfile::TempDir;
 
-const START_LIMIT: Duration = Duration::from_secs(60);
+const START_LIMIT: Duration = Duration::from_mins(1);
 
 pub(super) struct Launch<'a> {
     pub(super) port: u16,
