@@ -4,6 +4,7 @@ use std::{fmt, time::Duration};
 
 use crate::{
     Cache, Error,
+    backend::Backend,
     connection::{Address, Connection},
     key::Keyspace,
 };
@@ -130,11 +131,8 @@ impl CacheBuilder {
             }
         }
         let connection = Connection::open(address, settings.timeout)?;
-        Ok(Cache::assemble(
-            connection,
-            keyspace.unwrap_or_default(),
-            settings,
-        ))
+        let backend = Backend::start(connection, keyspace.unwrap_or_default(), settings);
+        Ok(Cache::on(backend))
     }
 }
 

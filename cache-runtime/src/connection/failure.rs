@@ -32,7 +32,7 @@ fn without_arguments(message: &str) -> &str {
     message.split(", with args").next().unwrap_or_default()
 }
 
-pub(super) fn missing_reply() -> Error {
+pub(crate) fn missing_reply() -> Error {
     let message = "Redis gave fewer replies than were asked for";
     Error::new(ErrorKind::UnexpectedReply, message)
 }

@@ -24,7 +24,7 @@ pub use self::link::ConnectionState;
 pub(crate) use self::{
     address::Address,
     command::{Command, Script},
-    failure::parse,
+    failure::{missing_reply, parse},
     reads::{ReadMode, Reading, Readings, RedisKey, RedisKeys, ServerTime},
     tracking::Watch,
 };

@@ -1,8 +1,29 @@
 //! Where things live in Redis.
 
+use smallvec::SmallVec;
+
+use super::{Key, TaggedKey, text};
 use crate::{Error, connection::RedisKey};
 
 const MAX_NAMESPACE: usize = 100;
+
+const MAX_TAGS: usize = 32;
+
+/// What the entries of one function have in common.
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub enum Prefix<'a> {
+    Named(&'a str),
+    /// The `type_name` of a closure inside the function.
+    OfFunction(&'a str),
+}
+
+/// An entry's key in Redis, and those of its tags, sorted.
+#[derive(Clone)]
+pub(crate) struct Location {
+    pub(crate) key: RedisKey,
+    pub(crate) tags: SmallVec<[RedisKey; 2]>,
+}
 
 /// The keys of one namespace.
 #[derive(Clone, Debug, Default)]
@@ -31,5 +52,79 @@ impl Keyspace {
         key.extend_from_slice(area.as_bytes());
         key.push(b':');
         key
+    }
+
+    /// The start of every entry's key.
+    pub(crate) fn entries(&self) -> RedisKey {
+        self.area("cache")
+    }
+
+    /// The start of every tag's key.
+    pub(crate) fn tags(&self) -> RedisKey {
+        self.area("tag")
+    }
+
+    /// `[<namespace>:]cache:<prefix>:`.
+    pub(crate) fn stem(&self, prefix: Prefix<'_>) -> Result<RedisKey, Error> {
+        let mut stem = self.entries();
+        let start = stem.len();
+        match prefix {
+            Prefix::Named(name) if name.is_empty() || name.contains(':') => {
+                return Err(Error::invalid_input(format!(
+                    "invalid prefix {name:?}: it can't be empty or hold a `:` (use `.`)"
+                )));
+            }
+            Prefix::Named(name) => text::escape_into(&mut stem, name),
+            Prefix::OfFunction(path) => text::path_into(&mut stem, path),
+        }
+        text::shorten(&mut stem, start);
+        stem.push(b':');
+        Ok(stem)
+    }
+
+    pub(crate) fn entry(&self, prefix: Prefix<'_>, key: &Key) -> Result<RedisKey, Error> {
+        let mut entry = self.stem(prefix)?;
+        entry.extend_from_slice(key.bytes()?);
+        Ok(entry)
+    }
+
+    pub(crate) fn tag(&self, tag: &Key) -> Result<RedisKey, Error> {
+        let mut key = self.tags();
+        key.extend_from_slice(tag.bytes()?);
+        Ok(key)
+    }
+
+    pub(crate) fn locate(&self, prefix: Prefix<'_>, key: &TaggedKey) -> Result<Location, Error> {
+        let mut location = Location {
+            key: self.entry(prefix, &key.key)?,
+            tags: SmallVec::new(),
+        };
+        for tag in &key.tags {
+            let tag = self.tag(tag)?;
+            if let Err(place) = location.tags.binary_search(&tag) {
+                location.tags.insert(place, tag);
+            }
+            if location.tags.len() > MAX_TAGS {
+                let message = format!("an entry can have at most {MAX_TAGS} tags");
+                return Err(Error::invalid_input(message));
+            }
+        }
+        Ok(location)
+    }
+
+    /// The prefix in an entry's key, as it is written there. A tag has none.
+    pub(crate) fn prefix_of<'k>(&self, key: &'k [u8]) -> Option<&'k str> {
+        let rest = key
+            .strip_prefix(self.root.as_bytes())?
+            .strip_prefix(b"cache:")?;
+        str::from_utf8(rest.split(|byte| *byte == b':').next()?).ok()
+    }
+
+    /// The narrowest stem that covers a key: its prefix's for an entry, that of all tags for a tag.
+    pub(crate) fn stem_of(&self, key: &[u8]) -> RedisKey {
+        match self.prefix_of(key) {
+            Some(prefix) => [&self.entries(), prefix.as_bytes(), b":"].concat().into(),
+            None => self.tags(),
+        }
     }
 }

@@ -1,6 +1,88 @@
 //! Keys: from Rust values to names in Redis.
 
+mod encode;
 mod keyspace;
 pub(crate) mod text;
+mod writer;
 
-pub(crate) use self::keyspace::Keyspace;
+use std::fmt;
+
+use smallvec::SmallVec;
+
+pub(crate) use self::keyspace::{Keyspace, Location};
+pub use self::{keyspace::Prefix, writer::KeyWriter};
+use crate::Error;
+
+type KeyBytes = SmallVec<[u8; 48]>;
+
+/// What names an entry within its prefix, or a tag. Made by [`key!`](crate::key!).
+///
+/// ```
+/// use cache_runtime::key;
+///
+/// let (shop, sku) = (7, "a:b");
+/// assert_eq!(key!("{shop}:{sku}").to_string(), "7:a%3Ab");
+/// assert_eq!(key!((shop, sku)), key!("{shop}:{sku}"));
+/// ```
+///
+/// If a part's `Serialize` fails, the key is unusable: a read runs uncached, and an eviction returns an error.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key(Option<KeyBytes>);
+
+impl Key {
+    /// This key, for an entry that is also removed when one of `tags` is evicted.
+    ///
+    /// ```
+    /// # use cache_runtime::key;
+    /// let (shop, id) = (7, 42);
+    /// let entry = key!("{id}").tagged([key!("shop:{shop}"), key!("catalogue")]);
+    /// ```
+    pub fn tagged(self, tags: impl IntoIterator<Item = Key>) -> TaggedKey {
+        TaggedKey {
+            key: self,
+            tags: tags.into_iter().collect(),
+        }
+    }
+
+    fn bytes(&self) -> Result<&[u8], Error> {
+        let unusable = || Error::invalid_input("a part of the key failed to serialise");
+        self.0.as_deref().ok_or_else(unusable)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(
+            self.bytes().unwrap_or(b"<unusable>"),
+        ))
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Key({self})")
+    }
+}
+
+/// A [`Key`] with its entry's tags, from [`Key::tagged`]. A plain key converts to one with no tags.
+#[derive(Clone, Debug)]
+pub struct TaggedKey {
+    key: Key,
+    tags: SmallVec<[Key; 2]>,
+}
+
+impl From<Key> for TaggedKey {
+    #[inline]
+    fn from(key: Key) -> Self {
+        Self {
+            key,
+            tags: SmallVec::new(),
+        }
+    }
+}
+
+impl TaggedKey {
+    pub(crate) fn key(&self) -> &Key {
+        &self.key
+    }
+}

@@ -1,0 +1,61 @@
+//! Code that builds a key, borrowing its parts.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::{Expr, ExprReference, Path, Token, parse_quote, spanned::Spanned};
+
+use super::pieces::local;
+use crate::validate::{Caching, Key, Part};
+
+/// ```text
+/// "shop:{id}"
+/// { let mut key = KeyWriter::new(); key.literal("shop:"); key.part(&id); key.finish() }
+/// ```
+pub(crate) fn key(key: &Key, runtime: &Path) -> TokenStream {
+    let writer = local("key");
+    let method = if key.0.len() == 1 {
+        quote!(whole)
+    } else {
+        quote!(part)
+    };
+    let steps = key.0.iter().map(|part| match part {
+        Part::Text(text) => quote!(#writer.literal(#text);),
+        Part::Type(ty) => quote!(#writer.type_name::<#ty>();),
+        Part::Value(value) => {
+            let value = borrowed(value);
+            quote!(#writer.#method(#value);)
+        }
+        Part::Argument(argument) => {
+            let (cfgs, name) = (&argument.cfgs, &argument.name);
+            let allowance = name
+                .to_string()
+                .starts_with('_')
+                .then(|| quote!(#[allow(clippy::used_underscore_binding)]));
+            let value = borrowed(&parse_quote!(#name));
+            quote!(#(#cfgs)* #allowance #writer.#method(#value);)
+        }
+    });
+    quote!({
+        let mut #writer = #runtime::__private::KeyWriter::new();
+        #(#steps)*
+        #writer.finish()
+    })
+}
+
+pub(super) fn tagged_key(plan: &Caching) -> TokenStream {
+    let runtime = &plan.common.runtime;
+    let entry = key(&plan.key, runtime);
+    let tags = plan.tags.iter().map(|tag| key(tag, runtime));
+    quote!(#runtime::Key::tagged(#entry, [#(#tags),*]))
+}
+
+/// `&value`, placed on the value so that a trait error points there.
+pub(super) fn borrowed(value: &Expr) -> TokenStream {
+    let reference = ExprReference {
+        attrs: Vec::new(),
+        and_token: Token![&](value.span()),
+        mutability: None,
+        expr: Box::new(value.clone()),
+    };
+    reference.into_token_stream()
+}

@@ -1,0 +1,97 @@
+//! The macros, with their documentation.
+
+/// Caches an async function's result in Redis.
+///
+/// ```
+/// use cache_runtime::redis_cache;
+/// # struct Pool; struct DbError;
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct User;
+///
+/// #[redis_cache(prefix = "user", key = "{id}", ttl = "5m")]
+/// async fn user(db: &Pool, id: u64) -> Result<Option<User>, DbError> {
+///     # Ok(None) /*
+///     …
+///     # */
+/// }
+/// ```
+///
+/// The signature, errors, panics and cancellation stay as they are. The value must be [`Cacheable`](crate::Cacheable);
+/// an `Err` is never stored, and needs no traits. Every option may be left out, except `key` on a method.
+///
+/// | Option | Example | Meaning |
+/// |---|---|---|
+/// | `prefix` | `"user"` | The entries' group. The function's path by default. |
+/// | `key` | `"{shop}:{user.id}"`, `(a, b.len())` | What identifies an entry. Every argument by default. |
+/// | `ttl` | `300`, `"5m"`, a `Duration`, `\|value\| …` | How long a value is fresh. 5 minutes by default. |
+/// | `none_ttl` | `"10s"`, `0` | The same for a `None`. |
+/// | `jitter` | `"30s"` | The most by which a TTL is randomly shortened. |
+/// | `condition` | `page < 10` | When false, the call leaves the cache out. |
+/// | `unless` | `\|list\| list.is_empty()` | When true, the value isn't stored. |
+/// | `stale` | `"1h"` | How long past `ttl` the old value may cover a reload or an `Err`. |
+/// | `tags` | `["shop:{shop}"]` | Names by which many entries are evicted at once. |
+/// | `version` | `2` | An entry of another version is a miss. |
+/// | `batch` | `id in ids` | Caches each id of a list on its own. |
+/// | `local` | `"30s"` | How long a decoded copy may stay in the process. |
+/// | `codec` | `MessagePack` | The [format](crate::codec) of stored values. |
+/// | `cache` | `self.cache` | The [`Cache`](crate::Cache) to use, in place of [the one in force](crate::Cache::current). |
+/// | `crate` | `my_cache` | The path of this crate, if it is renamed. |
+///
+pub use cache_macros::redis_cache;
+/// Evicts entries after an async function's body, however that ends: `Ok`, `Err`, panic or cancellation.
+///
+/// It takes `prefix` with `key`, or `prefix` with `all`, or `tags`; and `cache` and `crate`. Stacked
+/// attributes go out together. Keys are computed before the body runs.
+///
+/// ```
+/// use cache_runtime::redis_evict;
+/// # struct Pool; struct DbError; struct User { id: u64, shop: u64 }
+///
+/// #[redis_evict(prefix = "user", key = "{user.id}")]
+/// #[redis_evict(tags = ["shop:{user.shop}"])]
+/// async fn save(db: &Pool, user: &User) -> Result<(), DbError> {
+///     # Ok(()) /*
+///     …
+///     # */
+/// }
+/// ```
+///
+/// The body must commit. If its caller does, use an [`EvictionGuard`](crate::EvictionGuard).
+///
+pub use cache_macros::redis_evict;
+/// Stores what an update returns, as the entry of a [`#[redis_cache]`](crate::redis_cache) function.
+///
+/// If the body fails, is cancelled or races with another update, the entry is evicted instead. It needs
+/// `prefix` and `key`, and takes that attribute's other options except `batch` and `local`. Give it the
+/// same `tags`, `version` and `codec` as the reader.
+///
+/// ```
+/// use cache_runtime::redis_put;
+/// # struct Pool; struct DbError;
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct User;
+///
+/// #[redis_put(prefix = "user", key = "{id}", ttl = "5m")]
+/// async fn rename(db: &Pool, id: u64, name: &str) -> Result<User, DbError> {
+///     # Ok(User) /*
+///     … // UPDATE … RETURNING *
+///     # */
+/// }
+/// ```
+///
+pub use cache_macros::redis_put;
+
+/// Makes a [`Key`](crate::Key) from what the `key` option takes: a template over the variables in scope, or
+/// an expression.
+///
+/// ```
+/// use cache_runtime::key;
+///
+/// let (shop, name) = (7, "Tea");
+/// assert_eq!(key!("shop:{shop}").to_string(), "shop:7");
+/// assert_eq!(key!((shop, name.to_lowercase())).to_string(), "7:tea");
+/// ```
+#[macro_export]
+macro_rules! key {
+    ($($key:tt)+) => {
+        $crate::__private::key_in_crate!($crate, $($key)+)
+    };
+}

@@ -1,0 +1,257 @@
+//! Leases: the right to store one load's value. Deleting the key takes it away.
+//!
+//! They are taken and settled by tasks on the connection's thread, so that a caller's cancellation can't
+//! leave either half done.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use redis::Value;
+
+use super::{
+    flights::Outcome,
+    format::{Identity, Stamp, Token},
+    tags,
+};
+use crate::{
+    Error,
+    backend::Backend,
+    connection::{self, Command, Script},
+    key::Location,
+    observe::{Meter, Problem},
+};
+
+macro_rules! script {
+    ($file:literal) => {
+        Script::new(concat!(
+            include_str!("lua/header.lua"),
+            include_str!(concat!("lua/", $file))
+        ))
+    };
+}
+pub(super) use script;
+
+static ACQUIRE: Script = script!("acquire.lua");
+static RENEW: Script = script!("renew.lua");
+static STORE: Script = script!("store.lua");
+static RELEASE: Script = script!("release.lua");
+
+/// How long a crashed holder keeps others waiting.
+const LEASE: Duration = Duration::from_secs(2);
+const RENEWAL: Duration = Duration::from_millis(400);
+
+pub(super) fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+pub(super) fn nonce() -> [u8; 8] {
+    rand::random()
+}
+
+pub(super) enum Mode {
+    /// Replace what was seen.
+    Replace(Identity),
+    /// Keep the value that was seen, for others to use meanwhile.
+    Beside(Identity),
+    /// Replace anything, as an update does.
+    Force,
+}
+
+pub(super) struct Bid {
+    pub(super) location: Location,
+    pub(super) stamp: Stamp,
+    pub(super) mode: Mode,
+}
+
+/// An encoded value, and how long to keep it.
+pub(crate) struct Storable {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) fresh: Duration,
+    pub(crate) stale: Duration,
+}
+
+pub(super) enum Verdict {
+    Store(Storable),
+    /// The body gave a value that isn't to be stored, so an old one is outdated too.
+    Discard,
+    /// The body failed. An old value stays, and isn't reloaded during the pause.
+    Restore {
+        pause: Duration,
+    },
+}
+
+/// Dropping it releases the lease.
+pub(super) struct Lease {
+    backend: Arc<Backend>,
+    held: Option<Box<Held>>,
+}
+
+struct Held {
+    bid: Bid,
+    token: Token,
+}
+
+/// For each bid the lease, or `None` if another caller came first.
+pub(super) async fn acquire(
+    backend: &Arc<Backend>,
+    meter: &Arc<Meter>,
+    bids: Vec<Bid>,
+) -> Vec<Result<Option<Lease>, Error>> {
+    let task = bid_for(Arc::clone(backend), Arc::clone(meter), bids);
+    backend.connection.spawn(task).await.unwrap_or_default()
+}
+
+async fn bid_for(
+    backend: Arc<Backend>,
+    meter: Arc<Meter>,
+    bids: Vec<Bid>,
+) -> Vec<Result<Option<Lease>, Error>> {
+    let replies = backend
+        .connection
+        .run(bids.iter().map(Bid::command).collect())
+        .await;
+    let grant = |(bid, reply): (Bid, Result<Value, Error>)| {
+        let (token, replaced_foreign_type): (Vec<u8>, bool) = connection::parse(reply?)?;
+        if replaced_foreign_type {
+            meter.report(Problem::Undecodable, "the key holds another Redis type");
+        }
+        Ok(Token::try_from(token).ok().map(|token| {
+            backend.flights.hold(token, bid.location.key.clone());
+            Lease {
+                backend: Arc::clone(&backend),
+                held: Some(Box::new(Held { bid, token })),
+            }
+        }))
+    };
+    bids.into_iter().zip(replies).map(grant).collect()
+}
+
+/// Starts settling the leases. The future says for each whether Redis now holds what the verdict meant
+/// it to: the new value, or the old one. Dropping it stops nothing.
+pub(super) fn settle(
+    backend: &Arc<Backend>,
+    meter: &Arc<Meter>,
+    verdicts: Vec<(Lease, Verdict)>,
+) -> impl Future<Output = Vec<bool>> + use<> {
+    let held = verdicts
+        .into_iter()
+        .filter_map(|(mut lease, verdict)| Some((lease.held.take()?, verdict)));
+    let task = backend.connection.spawn(carry_out(
+        Arc::clone(backend),
+        Arc::clone(meter),
+        held.collect(),
+    ));
+    async { task.await.unwrap_or_default() }
+}
+
+async fn carry_out(
+    backend: Arc<Backend>,
+    meter: Arc<Meter>,
+    verdicts: Vec<(Box<Held>, Verdict)>,
+) -> Vec<bool> {
+    let mut commands: Vec<_> = verdicts
+        .iter()
+        .map(|(held, verdict)| held.command(verdict))
+        .collect();
+    let stored = verdicts.iter().filter_map(|(held, verdict)| match verdict {
+        Verdict::Store(value) => Some((&held.bid.location.tags, value.fresh + value.stale)),
+        _ => None,
+    });
+    commands.extend(tags::extensions(
+        stored.flat_map(|(tags, life)| tags.iter().map(move |tag| (tag, life))),
+    ));
+    let replies = backend.connection.run(commands).await;
+
+    let mut results = Vec::with_capacity(verdicts.len());
+    let mut refused = Vec::new();
+    for ((held, verdict), reply) in verdicts.into_iter().zip(replies) {
+        let took_effect = reply.and_then(connection::parse).unwrap_or_else(|error| {
+            meter.report(Problem::Redis, error);
+            // A full server refuses the value, but lets the lease go.
+            refused.push(held.command(&Verdict::Discard));
+            false
+        });
+        backend.connection.invalidate(&held.bid.location.key);
+        backend
+            .flights
+            .land(held.token, held.outcome(verdict, took_effect));
+        results.push(took_effect);
+    }
+    if !refused.is_empty() {
+        let connection = backend.connection.clone();
+        backend
+            .connection
+            .spawn(async move { connection.run(refused).await });
+    }
+    results
+}
+
+/// Keeps this process's leases alive, for as long as the cache is.
+pub(crate) async fn renew_leases(backend: Weak<Backend>) -> Option<()> {
+    loop {
+        tokio::time::sleep(RENEWAL).await;
+        let backend = backend.upgrade()?;
+        let held = backend.flights.held().into_iter();
+        let renewals = held.map(|(token, key)| RENEW.on(&[key]).arg(&token).arg(millis(LEASE)));
+        backend.connection.run(renewals.collect()).await;
+    }
+}
+
+impl Bid {
+    fn command(&self) -> Command {
+        let (mode, seen) = match &self.mode {
+            Mode::Replace(seen) => ("replace", seen.as_slice()),
+            Mode::Beside(seen) => ("beside", seen.as_slice()),
+            Mode::Force => ("force", &[][..]),
+        };
+        let script = ACQUIRE.on(&[&self.location.key]).arg(mode).arg(seen);
+        script
+            .arg(&nonce())
+            .arg(millis(LEASE))
+            .arg(self.stamp.as_slice())
+    }
+}
+
+impl Held {
+    fn command(&self, verdict: &Verdict) -> Command {
+        let on = |script: &'static Script| script.on(&[&self.bid.location.key]).arg(&self.token);
+        match verdict {
+            Verdict::Store(value) => {
+                let timed = on(&STORE).arg(millis(value.fresh)).arg(millis(value.stale));
+                timed.arg(self.bid.stamp.as_slice()).arg(&value.bytes)
+            }
+            Verdict::Discard => on(&RELEASE),
+            Verdict::Restore { pause } => on(&RELEASE).arg(millis(*pause)),
+        }
+    }
+
+    fn outcome(&self, verdict: Verdict, took_effect: bool) -> Outcome {
+        let is_update = matches!(self.bid.mode, Mode::Force);
+        match verdict {
+            // Those who joined a load did so before any eviction of it, so they may have its value anyway.
+            // An update that lost its lease may be the older of two.
+            Verdict::Store(value) if took_effect || !is_update => {
+                Outcome::Value(Arc::new(value.bytes))
+            }
+            _ if is_update => Outcome::Abandoned,
+            _ => Outcome::Failed,
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Some(held) = self.held.take() else { return };
+        let (backend, outcome) = (Arc::clone(&self.backend), Outcome::of_dropped_load());
+        self.backend.connection.spawn(async move {
+            let pause = Duration::ZERO;
+            backend
+                .connection
+                .run(vec![held.command(&Verdict::Restore { pause })])
+                .await;
+            backend.flights.land(held.token, outcome);
+        });
+    }
+}

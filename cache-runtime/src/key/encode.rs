@@ -1,0 +1,292 @@
+//! Writing any `Serialize` value as one part of a key. `docs/keys.md` gives the grammar.
+//!
+//! Text is escaped, so the punctuation here can only come from structure, and different values can't meet.
+
+use std::{any::type_name, fmt::Error as Failed, io::Write};
+
+use serde::{Serialize, Serializer};
+
+use super::{KeyBytes, text};
+
+type Written = Result<(), Failed>;
+
+pub(super) fn part<T: Serialize + ?Sized>(out: &mut KeyBytes, value: &T) -> Written {
+    value.serialize(Encoder::of::<T>(out))
+}
+
+pub(super) fn whole<T: Serialize + ?Sized>(out: &mut KeyBytes, value: &T) -> Written {
+    value.serialize(Encoder {
+        is_whole_key: true,
+        ..Encoder::of::<T>(out)
+    })
+}
+
+struct Encoder<'a> {
+    out: &'a mut KeyBytes,
+    /// serde doesn't tell a set from a list, or a `String` from an untagged enum. The type's name does.
+    rust_type: &'static str,
+    is_whole_key: bool,
+}
+
+impl<'a> Encoder<'a> {
+    fn of<T: ?Sized>(out: &'a mut KeyBytes) -> Self {
+        Self {
+            out,
+            rust_type: type_name::<T>(),
+            is_whole_key: false,
+        }
+    }
+
+    #[expect(clippy::unnecessary_wraps, reason = "serde's methods return this")]
+    fn raw(self, bytes: &[u8]) -> Written {
+        self.out.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    #[expect(clippy::unnecessary_wraps, reason = "serde's methods return this")]
+    fn group(self, name: &str, order: Order) -> Result<Group<'a>, Failed> {
+        text::escape_into(self.out, name);
+        Ok(Group {
+            out: self.out,
+            items: Vec::new(),
+            order,
+        })
+    }
+
+    /// The name of the type behind any references and smart pointers, without its arguments.
+    fn inner_type(&self) -> &'static str {
+        let path = self
+            .rust_type
+            .split('<')
+            .map(|layer| layer.trim_end_matches('>'));
+        let mut names = path.filter_map(|layer| layer.rsplit([':', '&', ' ']).next());
+        names
+            .find(|name| !matches!(*name, "Box" | "Rc" | "Arc" | "Cow"))
+            .unwrap_or_default()
+    }
+}
+
+macro_rules! integers {
+    ($($method:ident: $type:ty),*) => {$(
+        #[inline]
+        fn $method(self, value: $type) -> Written {
+            self.raw(itoa::Buffer::new().format(value).as_bytes())
+        }
+    )*};
+}
+
+impl<'a> Serializer for Encoder<'a> {
+    type Ok = ();
+    type Error = Failed;
+    type SerializeSeq = Group<'a>;
+    type SerializeTuple = Group<'a>;
+    type SerializeTupleStruct = Group<'a>;
+    type SerializeTupleVariant = Group<'a>;
+    type SerializeMap = Group<'a>;
+    type SerializeStruct = Group<'a>;
+    type SerializeStructVariant = Group<'a>;
+
+    integers! {
+        serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64, serialize_i128: i128,
+        serialize_u8: u8, serialize_u16: u16, serialize_u32: u32, serialize_u64: u64, serialize_u128: u128
+    }
+
+    fn serialize_bool(self, value: bool) -> Written {
+        self.raw(if value { b"true" } else { b"false" })
+    }
+
+    fn serialize_f32(self, value: f32) -> Written {
+        write!(self.out, "{value:?}").map_err(|_| Failed)
+    }
+
+    fn serialize_f64(self, value: f64) -> Written {
+        write!(self.out, "{value:?}").map_err(|_| Failed)
+    }
+
+    fn serialize_char(self, value: char) -> Written {
+        self.serialize_str(value.encode_utf8(&mut [0; 4]))
+    }
+
+    fn serialize_str(self, value: &str) -> Written {
+        let looks_like_another_kind =
+            || matches!(value, "true" | "false") || value.parse::<f64>().is_ok();
+        let is_always_text = || matches!(self.inner_type(), "str" | "String" | "char");
+        let quotes =
+            usize::from(value.is_empty() || looks_like_another_kind() && !is_always_text());
+        self.out.extend_from_slice(&b"'"[..quotes]);
+        text::escape_into(self.out, value);
+        self.raw(&b"'"[..quotes])
+    }
+
+    fn serialize_bytes(self, value: &[u8]) -> Written {
+        self.out.push(b'#');
+        text::hex_into(self.out, value);
+        Ok(())
+    }
+
+    fn serialize_none(self) -> Written {
+        self.raw(b"~")
+    }
+
+    /// `Some(x)` is `x`, so that either evicts the other, except that `Some(None)` gains a `~`.
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Written {
+        let start = self.out.len();
+        part(self.out, value)?;
+        if self.out.get(start) == Some(&b'~') {
+            self.out.push(b'~');
+        }
+        Ok(())
+    }
+
+    fn serialize_unit(self) -> Written {
+        self.raw(b"!")
+    }
+
+    fn serialize_unit_struct(self, _: &'static str) -> Written {
+        self.serialize_unit()
+    }
+
+    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Written {
+        self.serialize_str(variant)
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        value: &T,
+    ) -> Written {
+        part(self.out, value)
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        value: &T,
+    ) -> Written {
+        let mut group = self.group(variant, Order::Listed)?;
+        group.item(value)?;
+        group.close()
+    }
+
+    /// Sets come this way, and here the name is the set's own, whatever wraps it.
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Written {
+        let mut group = Encoder::of::<I>(self.out).serialize_seq(None)?;
+        items.into_iter().try_for_each(|item| group.item(&item))?;
+        group.close()
+    }
+
+    fn serialize_seq(self, _: Option<usize>) -> Result<Group<'a>, Failed> {
+        // An `IndexSet` is ordered by insertion, on purpose.
+        let name = self.inner_type();
+        let is_unordered = name.ends_with("Set") && name != "IndexSet" || name == "BinaryHeap";
+        self.group(
+            "",
+            if is_unordered {
+                Order::Sorted
+            } else {
+                Order::Listed
+            },
+        )
+    }
+
+    fn serialize_tuple(self, length: usize) -> Result<Group<'a>, Failed> {
+        // serde calls an array a tuple too, and that has to match a slice.
+        let is_tuple = self.rust_type.trim_start_matches('&').starts_with('(');
+        let is_flat = self.is_whole_key && is_tuple && length > 1;
+        self.group(
+            "",
+            if is_flat {
+                Order::KeyParts
+            } else {
+                Order::Listed
+            },
+        )
+    }
+
+    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Group<'a>, Failed> {
+        self.group("", Order::Listed)
+    }
+
+    fn serialize_tuple_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Group<'a>, Failed> {
+        self.group(variant, Order::Listed)
+    }
+
+    fn serialize_map(self, _: Option<usize>) -> Result<Group<'a>, Failed> {
+        self.group("", Order::Pairs)
+    }
+
+    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Group<'a>, Failed> {
+        self.group("", Order::Pairs)
+    }
+
+    fn serialize_struct_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Group<'a>, Failed> {
+        self.group(variant, Order::Pairs)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    /// `(a,b)`
+    Listed,
+    /// `(a,b)`, sorted, because a hash set's order differs in every process.
+    Sorted,
+    /// `(a=1,b=2)`, sorted likewise.
+    Pairs,
+    /// `a:b`
+    KeyParts,
+}
+
+struct Group<'a> {
+    out: &'a mut KeyBytes,
+    items: Vec<KeyBytes>,
+    order: Order,
+}
+
+impl Group<'_> {
+    fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        part(self.items.push_mut(KeyBytes::new()), value)
+    }
+
+    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        let pair = self.items.last_mut().ok_or(Failed)?;
+        pair.push(b'=');
+        part(pair, value)
+    }
+
+    fn field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Written {
+        self.item(name)?;
+        self.value(value)
+    }
+
+    #[expect(clippy::unnecessary_wraps, reason = "serde's methods return this")]
+    fn close(mut self) -> Written {
+        if matches!(self.order, Order::Sorted | Order::Pairs) {
+            self.items.sort_unstable();
+        }
+        let (open, separator, close) = match self.order {
+            Order::KeyParts => ("", b':', ""),
+            Order::Pairs if self.items.is_empty() => ("(=", b',', ")"),
+            _ => ("(", b',', ")"),
+        };
+        self.out.extend_from_slice(open.as_bytes());
+        self.out.extend_from_slice(&self.items.join(&separator));
+        self.out.extend_from_slice(close.as_bytes());
+        Ok(())
+    }
+}
+
+crate::compound::serialize_compounds!(Group<'_>, Ok = (), Error = Failed);

@@ -1,0 +1,165 @@
+//! What operators see: counts for each prefix, and warnings that can't flood a log.
+
+#[cfg(feature = "metrics")]
+mod export;
+mod stats;
+
+use std::{
+    fmt::Display,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+
+pub use self::stats::{ErrorCounts, PrefixStats, Stats};
+
+/// Prefixes can be made at run time. Those past this many are counted together, as `(other)`.
+const MAX_PREFIXES: usize = 1024;
+
+/// The least time between two warnings of one kind for one prefix.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How a call got its value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Event {
+    Hit,
+    LocalHit,
+    Miss,
+    Wait,
+    StaleServe,
+    Bypass,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Problem {
+    Redis,
+    Key,
+    Undecodable,
+    Unstorable,
+    Oversized,
+    Reload,
+    Eviction,
+}
+
+impl Event {
+    const NAMES: [&str; 6] = ["hit", "local_hit", "miss", "wait", "stale", "bypass"];
+}
+
+impl Problem {
+    const NAMES: [&str; 7] = [
+        "redis",
+        "key",
+        "undecodable",
+        "unstorable",
+        "oversized",
+        "reload",
+        "eviction",
+    ];
+
+    fn consequence(self) -> &'static str {
+        match self {
+            Self::Redis => "a Redis command failed, so the call runs uncached",
+            Self::Key => "the key is unusable, so the cache is left out",
+            Self::Undecodable => "an entry can't be decoded, so it is a miss and gets replaced",
+            Self::Unstorable => "a value can't be stored faithfully, so it is returned uncached",
+            Self::Oversized => "a value is over the size limit, so it is returned uncached",
+            Self::Reload => "a reload failed, so the stale value is served",
+            Self::Eviction => "an eviction can't be delivered, so it is queued",
+        }
+    }
+}
+
+/// One cache's meters.
+#[derive(Default)]
+pub(crate) struct Meters(RwLock<HashMap<Box<str>, Arc<Meter>>>);
+
+impl Meters {
+    pub(crate) fn of(&self, prefix: &str) -> Arc<Meter> {
+        if let Some(meter) = self.0.read().get(prefix) {
+            return Arc::clone(meter);
+        }
+        let mut meters = self.0.write();
+        let prefix = if meters.len() < MAX_PREFIXES || meters.contains_key(prefix) {
+            prefix
+        } else {
+            "(other)"
+        };
+        Arc::clone(
+            meters
+                .entry(prefix.into())
+                .or_insert_with(|| Arc::new(Meter::new(prefix))),
+        )
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        Stats::from_meters(self.0.read().values().map(Arc::as_ref))
+    }
+}
+
+/// The counts of one prefix.
+pub(crate) struct Meter {
+    prefix: Box<str>,
+    events: [AtomicU64; Event::NAMES.len()],
+    problems: [AtomicU64; Problem::NAMES.len()],
+    loads: AtomicU64,
+    load_micros: AtomicU64,
+    warned: Mutex<[Option<Instant>; Problem::NAMES.len()]>,
+    #[cfg(feature = "metrics")]
+    exported: export::Keys,
+}
+
+impl Meter {
+    fn new(prefix: &str) -> Self {
+        Self {
+            prefix: prefix.into(),
+            events: Default::default(),
+            problems: Default::default(),
+            loads: AtomicU64::new(0),
+            load_micros: AtomicU64::new(0),
+            warned: Mutex::default(),
+            #[cfg(feature = "metrics")]
+            exported: export::Keys::new(prefix),
+        }
+    }
+
+    pub(crate) fn count(&self, event: Event) {
+        self.events[event as usize].fetch_add(1, Relaxed);
+        tracing::trace!(
+            prefix = &*self.prefix,
+            outcome = Event::NAMES[event as usize],
+            "cache read"
+        );
+        #[cfg(feature = "metrics")]
+        self.exported.count(event);
+    }
+
+    pub(crate) fn count_load(&self, took: Duration) {
+        self.loads.fetch_add(1, Relaxed);
+        self.load_micros
+            .fetch_add(took.as_micros().try_into().unwrap_or(u64::MAX), Relaxed);
+        tracing::debug!(prefix = &*self.prefix, ?took, "the body ran");
+        #[cfg(feature = "metrics")]
+        self.exported.count_load(took);
+    }
+
+    /// Counts a problem, and now and then warns of it. `cause` must hold no key, value or password.
+    pub(crate) fn report(&self, problem: Problem, cause: impl Display) {
+        let total = self.problems[problem as usize].fetch_add(1, Relaxed) + 1;
+        #[cfg(feature = "metrics")]
+        self.exported.count_problem(problem);
+        {
+            let last = &mut self.warned.lock()[problem as usize];
+            if last.is_some_and(|last| last.elapsed() < WARNING_INTERVAL) {
+                return;
+            }
+            *last = Some(Instant::now());
+        }
+        let kind = Problem::NAMES[problem as usize];
+        tracing::warn!(prefix = &*self.prefix, kind, total, %cause, "{}", problem.consequence());
+    }
+}

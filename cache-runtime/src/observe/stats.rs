@@ -1,0 +1,103 @@
+//! A snapshot of the counts.
+
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration};
+
+use super::{Event, Meter, Problem};
+
+/// What a cache has done since it was built, from [`Cache::stats`](crate::Cache::stats).
+#[derive(Clone, Debug, Default)]
+pub struct Stats(BTreeMap<String, PrefixStats>);
+
+impl Stats {
+    pub(super) fn from_meters<'a>(meters: impl Iterator<Item = &'a Meter>) -> Self {
+        Self(
+            meters
+                .map(|meter| (meter.prefix.to_string(), PrefixStats::of(meter)))
+                .collect(),
+        )
+    }
+
+    /// The counts of one prefix: zeroes, if it hasn't been used.
+    #[must_use]
+    pub fn prefix(&self, prefix: &str) -> PrefixStats {
+        self.0.get(prefix).copied().unwrap_or_default()
+    }
+
+    /// Every prefix that has been used, in order, with its counts.
+    pub fn prefixes(&self) -> impl Iterator<Item = (&str, PrefixStats)> {
+        self.0
+            .iter()
+            .map(|(prefix, stats)| (prefix.as_str(), *stats))
+    }
+}
+
+/// The counts of one prefix. A batch counts once for each distinct id.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PrefixStats {
+    /// Reads that found a fresh value, in Redis or in the process.
+    pub hits: u64,
+    /// Those of the hits that found a `local` copy.
+    pub local_hits: u64,
+    /// Reads that ran the body.
+    pub misses: u64,
+    /// Reads that got their value by waiting for another caller's load.
+    pub waits: u64,
+    /// Reads that got a value past its `ttl`.
+    pub stale_serves: u64,
+    /// Reads that left the cache out, by `bypass` or `condition`.
+    pub bypasses: u64,
+    /// How often the body ran to its end for a miss.
+    pub loads: u64,
+    /// The time that those runs took together.
+    pub load_time: Duration,
+    /// What went wrong. None of it reached a caller.
+    pub errors: ErrorCounts,
+}
+
+/// Problems, by kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ErrorCounts {
+    /// Redis was away, or refused a command.
+    pub redis: u64,
+    /// A key or prefix was unusable.
+    pub key: u64,
+    /// An entry was garbage, of another shape, or of another Redis type.
+    pub undecodable: u64,
+    /// The codec couldn't write a value, or would have changed it.
+    pub unstorable: u64,
+    /// A value was over the size limit.
+    pub oversized: u64,
+    /// A reload returned `Err`, and the stale value was served.
+    pub reload: u64,
+    /// An eviction couldn't be delivered at once, and was queued.
+    pub eviction: u64,
+}
+
+impl PrefixStats {
+    fn of(meter: &Meter) -> Self {
+        let events = |event: Event| meter.events[event as usize].load(Relaxed);
+        let problems = |problem: Problem| meter.problems[problem as usize].load(Relaxed);
+        let local_hits = events(Event::LocalHit);
+        Self {
+            hits: events(Event::Hit) + local_hits,
+            local_hits,
+            misses: events(Event::Miss),
+            waits: events(Event::Wait),
+            stale_serves: events(Event::StaleServe),
+            bypasses: events(Event::Bypass),
+            loads: meter.loads.load(Relaxed),
+            load_time: Duration::from_micros(meter.load_micros.load(Relaxed)),
+            errors: ErrorCounts {
+                redis: problems(Problem::Redis),
+                key: problems(Problem::Key),
+                undecodable: problems(Problem::Undecodable),
+                unstorable: problems(Problem::Unstorable),
+                oversized: problems(Problem::Oversized),
+                reload: problems(Problem::Reload),
+                eviction: problems(Problem::Eviction),
+            },
+        }
+    }
+}

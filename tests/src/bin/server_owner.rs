@@ -1,0 +1,9 @@
+//! Starts an embedded server, prints its URL, and waits to be killed.
+
+fn main() -> anyhow::Result<()> {
+    tests::await_go();
+    let server = cache_runtime::embedded::Server::start()?;
+    println!("{}", server.url());
+    std::io::stdin().read_line(&mut String::new())?;
+    Ok(())
+}

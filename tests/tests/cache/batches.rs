@@ -1,0 +1,283 @@
+//! Many ids, each an entry of its own.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use cache_runtime::{Cache, key, redis_cache};
+use futures_util::future::join_all;
+use tests::{PATIENT, Proxy, Redis, eventually, within};
+
+use crate::row::Broken;
+
+/// Has a row for every id but the multiples of ten.
+#[derive(Default)]
+struct Table {
+    queries: Mutex<Vec<Vec<u32>>>,
+    is_broken: AtomicBool,
+    delay: Duration,
+}
+
+impl Table {
+    async fn select<M: FromIterator<(u32, u32)>>(&self, ids: &[u32]) -> Result<M, Broken> {
+        self.queries.lock().unwrap().push(ids.to_vec());
+        tokio::time::sleep(self.delay).await;
+        if self.is_broken.load(SeqCst) {
+            Err(Broken)
+        } else {
+            Ok(rows(ids))
+        }
+    }
+
+    fn take_queries(&self) -> Vec<Vec<u32>> {
+        std::mem::take(&mut self.queries.lock().unwrap())
+    }
+}
+
+fn rows<M: FromIterator<(u32, u32)>>(ids: &[u32]) -> M {
+    ids.iter()
+        .filter(|id| *id % 10 != 0)
+        .map(|id| (*id, id * 2))
+        .collect()
+}
+
+#[redis_cache(prefix = "item", batch = id in ids, key = "{id}", tags = ["odd:{id}"], cache = cache)]
+async fn tagged_items(
+    cache: &Cache,
+    table: &Table,
+    ids: &[u32],
+) -> Result<HashMap<u32, u32>, Broken> {
+    table.select(ids).await
+}
+
+#[redis_cache(prefix = "item", batch = id in ids, key = "{id}", none_ttl = 20, cache = cache)]
+async fn items(cache: &Cache, table: &Table, ids: &[u32]) -> Result<HashMap<u32, u32>, Broken> {
+    table.select(ids).await
+}
+
+#[tokio::test]
+async fn the_body_sees_only_the_distinct_missing_ids() {
+    let (redis, table) = (Redis::start(), Table::default());
+    let cache = redis.cache();
+    for ids in [&[3, 1, 3, 10][..], &[10, 9, 1, 2, 9], &[2, 10, 3], &[]] {
+        assert_eq!(items(&cache, &table, ids).await, Ok(rows(ids)));
+    }
+    assert_eq!(table.take_queries(), [vec![3, 1, 10], vec![9, 2]]);
+    assert!(
+        (1..=20).contains(&redis.query::<i64>(&["TTL", "cache:item:10"])),
+        "absence is remembered"
+    );
+
+    assert_eq!(
+        items(&Cache::disabled(), &table, &[1, 1, 2]).await,
+        Ok(rows(&[1, 2]))
+    );
+    assert_eq!(table.take_queries(), [[1, 2]]);
+}
+
+#[tokio::test]
+async fn entries_are_shared_with_a_function_of_one_id() {
+    #[redis_cache(prefix = "item", key = "{id}", cache = cache)]
+    async fn item(cache: &Cache, table: &Table, id: u32) -> Result<Option<u32>, Broken> {
+        Ok(table.select::<HashMap<_, _>>(&[id]).await?.remove(&id))
+    }
+    let (redis, table) = (Redis::start(), Table::default());
+    let cache = redis.cache();
+    item(&cache, &table, 1).await.unwrap();
+    items(&cache, &table, &[1, 2, 10]).await.unwrap();
+    assert_eq!(
+        (
+            item(&cache, &table, 2).await,
+            item(&cache, &table, 10).await
+        ),
+        (Ok(Some(4)), Ok(None))
+    );
+    assert_eq!(table.take_queries(), [vec![1], vec![2, 10]]);
+}
+
+#[tokio::test]
+async fn vectors_tree_maps_borrowed_ids_and_trait_methods() {
+    #[redis_cache(prefix = "length", batch = word in words)]
+    async fn lengths(scale: usize, mut words: Vec<&str>) -> BTreeMap<String, usize> {
+        words.reverse();
+        words
+            .into_iter()
+            .map(|word| (word.to_owned(), word.len() * scale))
+            .collect()
+    }
+    #[async_trait]
+    trait Source {
+        async fn many(&self, ids: &[u32])
+        -> Result<BTreeMap<u32, u32>, Box<dyn std::error::Error>>;
+    }
+    #[async_trait]
+    impl Source for Table {
+        #[redis_cache(prefix = "many", batch = id in ids, key = id, local = "1m")]
+        async fn many(
+            &self,
+            ids: &[u32],
+        ) -> Result<BTreeMap<u32, u32>, Box<dyn std::error::Error>> {
+            Ok(self.select(ids).await.map_err(|_| "broken")?)
+        }
+    }
+    let (redis, table) = (Redis::start(), Table::default());
+    let cache = redis.cache();
+    for _ in 0..3 {
+        assert_eq!(
+            cache.scope(lengths(2, vec!["a", "bb"])).await,
+            [("a".into(), 2), ("bb".into(), 4)].into()
+        );
+        assert_eq!(cache.scope(table.many(&[1, 10])).await.unwrap(), rows(&[1]));
+    }
+    assert_eq!(redis.keys()[..2], ["cache:length:2:a", "cache:length:2:bb"]);
+    assert_eq!(
+        (
+            cache.stats().prefix("length").loads,
+            cache.stats().prefix("many").local_hits
+        ),
+        (1, 2)
+    );
+}
+
+#[tokio::test]
+async fn each_id_has_its_own_tags() {
+    let (redis, table) = (Redis::start(), Table::default());
+    let cache = redis.cache();
+    tagged_items(&cache, &table, &[1, 3, 5]).await.unwrap();
+    cache.evict_tag(key!("odd:3")).await.unwrap();
+    assert_eq!(
+        tagged_items(&cache, &table, &[1, 3, 5]).await,
+        Ok(rows(&[1, 3, 5]))
+    );
+    assert_eq!(table.take_queries(), [vec![1, 3, 5], vec![3]]);
+}
+
+#[tokio::test]
+async fn round_trips_do_not_grow_with_the_ids() {
+    let (redis, table) = (Redis::start(), Table::default());
+    let proxy = Proxy::to(&redis).await;
+    let cache = Cache::builder(proxy.url())
+        .timeout(PATIENT)
+        .build()
+        .unwrap();
+    items(&cache, &table, &[0]).await.unwrap();
+    let ids: Vec<_> = (100..200).collect();
+    items(&cache, &table, &ids).await.unwrap();
+    let after_miss = proxy.requests_with("cache:item:1").len();
+    items(&cache, &table, &ids).await.unwrap();
+    // A read, the leases and the values, and perhaps a renewal or a write that arrives in two pieces.
+    assert!((3..=6).contains(&after_miss), "{after_miss}");
+    assert_eq!(proxy.requests_with("cache:item:1").len(), after_miss + 1);
+}
+
+#[tokio::test]
+async fn a_very_large_batch_is_chunked() {
+    let (redis, table) = (Redis::start(), Table::default());
+    let (cache, ids): (_, Vec<_>) = (redis.cache(), (0..3500).collect());
+    for _ in 0..2 {
+        assert_eq!(items(&cache, &table, &ids).await, Ok(rows(&ids)));
+    }
+    assert_eq!((table.take_queries(), redis.calls("mget")), (vec![ids], 8));
+}
+
+#[tokio::test]
+async fn overlapping_batches_in_different_processes_never_deadlock_and_load_each_id_once() {
+    let redis = Redis::start();
+    let caches = [(); 3].map(|()| {
+        redis
+            .builder()
+            .max_wait(Duration::from_mins(1))
+            .build()
+            .unwrap()
+    });
+    let table = Table {
+        delay: Duration::from_millis(10),
+        ..Table::default()
+    };
+    let mut random = fastrand::Rng::with_seed(3);
+    for round in 0..20 {
+        let lists = [(); 6].map(|()| {
+            (0..8)
+                .map(|_| round * 100 + random.u32(0..16))
+                .collect::<Vec<_>>()
+        });
+        let calls = lists
+            .iter()
+            .zip(caches.iter().cycle())
+            .map(|(ids, cache)| items(cache, &table, ids));
+        let results = within(PATIENT * 2, join_all(calls)).await;
+        assert!(
+            results
+                .into_iter()
+                .zip(&lists)
+                .all(|(result, ids)| result == Ok(rows(ids)))
+        );
+
+        let mut loaded = table.take_queries().concat();
+        loaded.sort_unstable();
+        assert!(
+            loaded.is_sorted_by(|a, b| a < b),
+            "round {round}: {loaded:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_failed_batch_stores_nothing() {
+    let (redis, table) = (Redis::start(), Table::default());
+    let cache = redis.cache();
+    items(&cache, &table, &[1]).await.unwrap();
+    table.is_broken.store(true, SeqCst);
+    assert_eq!(items(&cache, &table, &[1, 2, 3]).await, Err(Broken));
+    assert_eq!(redis.keys(), ["cache:item:1"]);
+}
+
+#[tokio::test]
+async fn stale_values_cover_a_failed_batch_only_if_they_cover_all_of_it() {
+    #[redis_cache(prefix = "old", batch = id in ids, key = id, ttl = "1ms", stale = "1m", cache = cache)]
+    async fn old(cache: &Cache, table: &Table, ids: Vec<u32>) -> Result<HashMap<u32, u32>, Broken> {
+        table.select(&ids).await
+    }
+    let (redis, table) = (Redis::start(), Table::default());
+    let cache = redis.cache();
+    old(&cache, &table, vec![1, 2, 10]).await.unwrap();
+    table.is_broken.store(true, SeqCst);
+    eventually("a reload is covered", async || {
+        assert_eq!(old(&cache, &table, vec![1, 10]).await, Ok(rows(&[1])));
+        cache.stats().prefix("old").errors.reload > 0
+    })
+    .await;
+    assert_eq!(old(&cache, &table, vec![2, 3]).await, Err(Broken));
+}
+
+#[tokio::test]
+async fn two_ids_with_one_key_do_not_wait_for_each_other() {
+    #[redis_cache(prefix = "folded", batch = name in names, key = name.to_lowercase(), cache = cache)]
+    async fn folded(cache: &Cache, names: &[String]) -> HashMap<String, usize> {
+        names
+            .iter()
+            .map(|name| (name.clone(), name.len()))
+            .collect()
+    }
+    let redis = Redis::start();
+    let cache = redis
+        .builder()
+        .max_wait(Duration::from_mins(1))
+        .build()
+        .unwrap();
+    for _ in 0..2 {
+        assert_eq!(
+            within(PATIENT, folded(&cache, &["Ab".into(), "aB".into()]))
+                .await
+                .len(),
+            2
+        );
+    }
+    assert_eq!(cache.stats().prefix("folded").loads, 1);
+}

@@ -1,0 +1,200 @@
+//! Addresses, logins and runtimes.
+
+use std::time::Duration;
+
+use cache_runtime::{Cache, ErrorKind, embedded::Server};
+use tests::{Logs, PATIENT, Redis, Worker, eventually};
+
+use crate::row::{ENTRY, Row, get};
+
+async fn assert_hits(url: &str) {
+    let (cache, row) = (
+        Cache::builder(url).timeout(PATIENT).build().unwrap(),
+        Row::holding(1),
+    );
+    cache.clear("row").await.unwrap();
+    assert_eq!(
+        (
+            get(&cache, &row).await,
+            get(&cache, &row).await,
+            row.reads()
+        ),
+        (Ok(1), Ok(1), 1),
+        "{url}"
+    );
+}
+
+#[tokio::test]
+async fn passwords_and_acl_users() {
+    let (logs, redis) = (Logs::capture(), Redis::start());
+    redis.run(&["ACL", "SETUSER", "shop", "on", ">p@ss/w:rd", "~*", "+@all"]);
+    redis.run(&["CONFIG", "SET", "requirepass", "hunter2"]);
+    let url = |login: &str| format!("redis://{login}127.0.0.1:{}", redis.port());
+    assert_hits(&url(":hunter2@")).await;
+    assert_hits(&url("shop:p%40ss%2Fw%3Ard@")).await;
+
+    for (login, cause) in [
+        (":hunter3@", "wrong"),
+        ("shop:hunter3@", "wrong"),
+        ("", "wants a password"),
+    ] {
+        let cache = Cache::builder(url(login)).timeout(PATIENT);
+        assert!(!format!("{cache:?}").contains("hunter"));
+        let cache = cache.build().unwrap();
+        let error = cache.ping().await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Authentication);
+        assert!(
+            error.to_string().contains(cause) && !format!("{error:?} {cache:?}").contains("hunter"),
+            "{error}"
+        );
+        assert_eq!(get(&cache, &Row::holding(7)).await, Ok(7));
+    }
+    assert!(
+        logs.warnings_with(&format!(":{} failed", redis.port()))
+            .len()
+            >= 3
+    );
+    assert!(logs.with("hunter").is_empty());
+}
+
+#[tokio::test]
+async fn a_login_that_starts_working_is_picked_up() {
+    let redis = Redis::start();
+    let cache = Cache::new(format!("redis://late:secret@127.0.0.1:{}", redis.port())).unwrap();
+    cache.ping().await.unwrap_err();
+    redis.run(&["ACL", "SETUSER", "late", "on", ">secret", "~*", "+@all"]);
+    Row::holding(1).until_hit(&cache).await;
+}
+
+#[tokio::test]
+async fn database_numbers_namespaces_and_unix_sockets() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("redis.sock");
+    let redis = Redis::with_config(&[("unixsocket", socket.to_str().unwrap())]);
+    assert_hits(&format!("{}/3", redis.url())).await;
+    assert!(redis.keys().is_empty() && redis.info("db3").is_some());
+    let missing = Cache::builder(format!("{}/99", redis.url()))
+        .timeout(PATIENT)
+        .build()
+        .unwrap();
+    assert!(
+        missing
+            .ping()
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("DB index is out of range")
+    );
+
+    assert_hits(&format!(" redis+unix://{}\n", socket.display())).await;
+    let (namespaced, row) = (
+        redis.builder().namespace("prod:shop").build().unwrap(),
+        Row::holding(2),
+    );
+    assert_eq!(get(&namespaced, &row).await, Ok(2));
+    assert_eq!(redis.keys(), [ENTRY, "prod:shop:cache:row:1"]);
+}
+
+#[tokio::test]
+async fn a_server_that_speaks_only_resp2() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, "rename-command HELLO \"\"\n").unwrap();
+    let server = Server::builder()
+        .config("include", config.path())
+        .start()
+        .unwrap();
+    assert_hits(server.url()).await;
+}
+
+#[test]
+fn bad_urls_and_settings_are_named() {
+    let urls = [
+        "",
+        "localhost:6379",
+        "http://localhost",
+        "redis://:secret@localhost:port",
+        "redis://localhost/x",
+        "redis://",
+    ];
+    for url in urls {
+        let error = Cache::new(url).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidUrl, "{url}");
+        assert!(
+            error.to_string().contains("URL") && !error.to_string().contains("secret"),
+            "{error}"
+        );
+    }
+    let redis = Redis::start();
+    for (builder, name) in [
+        (redis.builder().timeout(Duration::ZERO), "timeout"),
+        (redis.builder().max_wait(Duration::MAX), "max_wait"),
+        (redis.builder().namespace("{shop}"), "namespace"),
+        (redis.builder().namespace(" "), "namespace"),
+    ] {
+        assert!(builder.build().unwrap_err().to_string().contains(name));
+    }
+}
+
+#[test]
+fn a_callers_runtime_needs_no_timer_and_may_have_a_paused_one() {
+    let redis = Redis::start();
+    let (cache, row) = (redis.cache(), Row::holding(1));
+    let builder = tokio::runtime::Builder::new_current_thread;
+    for runtime in [
+        builder().build(),
+        builder().enable_time().start_paused(true).build(),
+    ] {
+        let crowd = futures_util::future::join_all((0..10).map(|_| get(&cache, &row)));
+        assert!(
+            runtime
+                .unwrap()
+                .block_on(crowd)
+                .iter()
+                .all(|result| *result == Ok(1))
+        );
+    }
+    assert_eq!(row.reads(), 1);
+}
+
+#[tokio::test]
+async fn dropping_the_last_handle_closes_the_connection() {
+    let redis = Redis::start();
+    let cache = redis.cache();
+    get(&cache, &Row::holding(1)).await.unwrap();
+    assert_eq!(redis.info("connected_clients").unwrap(), "2");
+    drop(cache);
+    eventually("it is closed", async || {
+        redis.info("connected_clients").unwrap() == "1"
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_embedded_server_and_its_folder_go_with_their_owner() {
+    for signal in ["INT", "KILL"] {
+        let mut owner = Worker::start(env!("CARGO_BIN_EXE_server_owner"), &[]).await;
+        owner.go().await;
+        let url = owner.line().await.unwrap();
+        let mut client = redis::Client::open(url).unwrap().get_connection().unwrap();
+        let (_, folder): (String, String) = redis::cmd("CONFIG")
+            .arg(&["GET", "dir"])
+            .query(&mut client)
+            .unwrap();
+        assert!(std::fs::exists(&folder).unwrap());
+        owner.signal(signal);
+        eventually("the folder is gone", async || {
+            !std::fs::exists(&folder).unwrap()
+        })
+        .await;
+        assert!(redis::cmd("PING").exec(&mut client).is_err());
+    }
+}
+
+#[test]
+fn an_embedded_server_that_cannot_start_says_why() {
+    let error = Server::builder()
+        .config("no-such-directive", "1")
+        .start()
+        .unwrap_err();
+    assert!(error.to_string().contains("no-such-directive"), "{error}");
+}

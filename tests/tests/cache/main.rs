@@ -1,0 +1,20 @@
+//! The cache's behaviour, against real servers.
+
+mod batches;
+mod connecting;
+mod eviction;
+mod keys;
+mod leases;
+mod local;
+mod observing;
+mod options;
+mod outages;
+mod puts;
+mod queued_evictions;
+mod row;
+mod signatures;
+mod stale;
+mod stale_reads;
+mod stored_format;
+mod tags;
+mod values;

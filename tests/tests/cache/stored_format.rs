@@ -1,0 +1,98 @@
+//! Format 1 of entries and tags. These bytes are in users' servers: no later release may misread them.
+
+use std::time::Duration;
+
+use cache_runtime::{Options, codec::MessagePack, key};
+use redis::TypedCommands;
+use serde::{Deserialize, Serialize};
+use tests::Redis;
+
+use crate::row::{Broken, ENTRY, Row};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct User {
+    id: u8,
+}
+
+const NEVER: &[u8] = b"\xff\xff\xff\xff\xff\xff";
+const ZERO: &[u8] = b"\0\0\0\0\0\0";
+
+fn bytes(redis: &Redis, key: &str) -> Vec<u8> {
+    redis.query(&["GET", key])
+}
+
+fn number(big_endian: &[u8]) -> u64 {
+    big_endian
+        .iter()
+        .fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+#[tokio::test]
+async fn format_1_is_read() {
+    let redis = Redis::start();
+    let header = [b"\x01V", &b"sixteen byte tok"[..], ZERO, NEVER, NEVER].concat();
+    let json = [&header[..], b"\0\0\0\0\x04json\0{\"id\":7}"].concat();
+    let packed = [
+        &header[..],
+        b"\0\0\x01\x02\x07msgpack\x02token of tag a..token of tag b..\x81\xa2id\x08",
+    ]
+    .concat();
+    let keys = [
+        ("cache:user:7", &json[..]),
+        ("cache:user:8", &packed),
+        ("tag:a", b"token of tag a.."),
+        ("tag:b", b"token of tag b.."),
+    ];
+    redis.client().mset(&keys).unwrap();
+
+    let cache = redis.cache();
+    let miss = async || Err(Broken);
+    assert_eq!(
+        cache
+            .get_or_load("user", key!(7), Options::new(), miss)
+            .await,
+        Ok(User { id: 7 })
+    );
+    let (key, options) = (
+        key!(8).tagged([key!("b"), key!("a")]),
+        Options::new().version(258).codec::<MessagePack>(),
+    );
+    assert_eq!(
+        cache.get_or_load("user", key, options, miss).await,
+        Ok(User { id: 8 })
+    );
+}
+
+#[tokio::test]
+async fn format_1_is_written() {
+    let redis = Redis::start();
+    let (cache, row) = (redis.cache(), Row::holding(42));
+    let options = Options::new()
+        .ttl(Duration::from_secs(100))
+        .stale(Duration::from_secs(5))
+        .version(9);
+    let (gate, loading) = row
+        .slow_get_with(&cache, key!(1).tagged([key!("a")]), options)
+        .await;
+    let (lease, tag) = (bytes(&redis, ENTRY), bytes(&redis, "tag:a"));
+    let stamp = [b"\0\0\0\x09\x04json\x01", &tag[..]].concat();
+    assert_eq!(
+        (&lease[..2], &lease[24..], tag.len()),
+        (&b"\x01L"[..], &[ZERO, ZERO, &stamp].concat()[..], 16)
+    );
+    assert!(
+        number(&lease[18..24]) > number(&lease[10..18]) / 1000,
+        "the lease ends after its token's time"
+    );
+
+    gate.open();
+    loading.await.unwrap().unwrap();
+    let value = bytes(&redis, ENTRY);
+    assert_eq!(value[..24], [b"\x01V", &lease[2..18], ZERO].concat());
+    let expiry: u64 = redis.query(&["PEXPIRETIME", ENTRY]);
+    assert_eq!(
+        (number(&value[24..30]), number(&value[30..36])),
+        (expiry - 5000, expiry)
+    );
+    assert_eq!(value[36..], [&stamp[..], b"42"].concat());
+}
