@@ -41,6 +41,8 @@ pub enum ErrorKind {
     AlreadyInstalled,
     /// The operating system refused a thread, a process or a file.
     System,
+    /// A sale has to be open for this and isn't, or the other way round.
+    SaleState,
 }
 
 impl Error {

@@ -1,1 +1,152 @@
-//! The `stock` helper.
+//! Flash-sale stock that doesn't oversell, with a queue that turns reservations into orders.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), cache_runtime::Error> {
+//! # let server = cache_runtime::embedded::Server::start()?;
+//! # let cache = cache_runtime::Cache::new(server.url())?;
+//! use cache_runtime::stock::{Reserve, Status, Stock};
+//!
+//! let stock = Stock::new(&cache, "phone").per_buyer(1);
+//! stock.load(20).await?;
+//!
+//! let Reserve::Reserved(reservation) = stock.reserve("buyer-7", 1).await? else {
+//!     panic!("there are 20");
+//! };
+//! assert_eq!(stock.confirm(reservation.id()).await?, Status::Confirmed);
+//! assert_eq!(stock.remaining().await?, 19);
+//! # Ok(()) }
+//! ```
+
+/// A script that starts with `ledger.lua`.
+macro_rules! ledger_script {
+    ($file:literal) => {
+        crate::connection::Script::new(concat!(include_str!("ledger.lua"), include_str!($file)))
+    };
+}
+
+mod delivery;
+mod rebuild;
+mod reservation;
+mod reserve;
+mod sale;
+mod settle;
+mod sold_out;
+mod store;
+mod worker;
+
+use std::{fmt, ops::RangeInclusive, sync::Arc, time::Duration};
+
+use self::store::Store;
+pub use self::{
+    rebuild::Sale,
+    reservation::{Failure, Reservation, Status},
+    reserve::Reserve,
+    sale::Counts,
+    worker::{Decision, Worker},
+};
+use crate::{Cache, Error};
+
+/// The most units in a sale. Lua counts exactly far beyond it.
+const MAX_UNITS: u64 = 1_000_000_000_000;
+
+/// A cheap handle to the sale of one item.
+///
+/// Every operation can fail because Redis is away, or because the name is empty or longer than 256
+/// bytes. One whose reply is lost is sent again, and takes effect once. If no answer ever comes, the
+/// error says that [its outcome is unknown](Error::is_outcome_unknown).
+///
+/// The settings are stored with a sale when it opens, and then bind every handle in every process.
+#[derive(Clone)]
+pub struct Stock {
+    store: Result<Arc<Store>, Error>,
+    terms: Terms,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Terms {
+    per_buyer: Option<u64>,
+    hold: Option<Duration>,
+    memory: Duration,
+}
+
+impl Stock {
+    /// The stock of the item with this name, which can be any text. It sends nothing to Redis.
+    #[must_use]
+    pub fn new(cache: &Cache, name: impl AsRef<str>) -> Self {
+        Self {
+            store: Store::new(cache, name.as_ref()).map(Arc::new),
+            terms: Terms {
+                per_buyer: None,
+                hold: None,
+                memory: Duration::from_hours(24),
+            },
+        }
+    }
+
+    /// The most units that one buyer can hold or buy in a sale. No limit by default.
+    #[must_use]
+    pub fn per_buyer(mut self, units: u64) -> Self {
+        self.terms.per_buyer = Some(units);
+        self
+    }
+
+    /// Returns a reservation's units if it is neither confirmed nor handed to a worker in this time:
+    /// 1 ms to 365 days. By default they stay held.
+    #[must_use]
+    pub fn hold_for(mut self, time: Duration) -> Self {
+        self.terms.hold = Some(time);
+        self
+    }
+
+    /// How long a reservation's status and request id are kept after it ends: 1 minute to 365 days,
+    /// and 24 hours by default.
+    #[must_use]
+    pub fn remember_for(mut self, time: Duration) -> Self {
+        self.terms.memory = time;
+        self
+    }
+
+    fn store(&self) -> Result<&Store, Error> {
+        self.store.as_deref().map_err(Error::clone)
+    }
+}
+
+impl fmt::Debug for Stock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stock")
+            .field("name", &self.store().map(|store| &store.name))
+            .field("terms", &self.terms)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Terms {
+    /// The limit, the hold and the memory as `sale.lua` takes them: milliseconds, and zero for none.
+    fn checked(self) -> Result<[u128; 3], Error> {
+        const YEAR: Duration = Duration::from_hours(365 * 24);
+        if let Some(units) = self.per_buyer {
+            check("`per_buyer`", units, 1..=MAX_UNITS)?;
+        }
+        if let Some(time) = self.hold {
+            check("`hold_for`", time, Duration::from_millis(1)..=YEAR)?;
+        }
+        check("`remember_for`", self.memory, Duration::from_mins(1)..=YEAR)?;
+        Ok([
+            self.per_buyer.unwrap_or_default().into(),
+            self.hold.unwrap_or_default().as_millis(),
+            self.memory.as_millis(),
+        ])
+    }
+}
+
+fn check<T>(what: &str, value: T, allowed: RangeInclusive<T>) -> Result<(), Error>
+where
+    T: Copy + PartialOrd + fmt::Debug,
+{
+    if allowed.contains(&value) {
+        return Ok(());
+    }
+    let (least, most) = allowed.into_inner();
+    let message = format!("{what} is {value:?}; it must be from {least:?} to {most:?}");
+    Err(Error::invalid_input(message))
+}

@@ -1,0 +1,103 @@
+-- The start of every stock script but reserve.lua: what is stored, and how a reservation ends.
+--
+--   sale    hash    the terms and the counters; r:<id>, a reservation; q:<id>, the answer to a request
+--   queue   stream  the ids of reservations that await a worker's decision
+--   buyers  hash    the units that each buyer holds or has bought, if the sale has a limit
+--   holds   zset    the ids of reservations that can lapse, by deadline
+--   forget  zset    the r: and q: fields that are finished with, by when to delete them
+--   aside   zset    the ids of reservations that workers gave up on, by when they did
+--
+-- The counters are total, remaining and sold. The rest of the total is held.
+--
+-- A reservation is "<state> <generation> <quantity> <deadline> <attempts> <stream entry> <text>".
+-- The text is the buyer until it ends, and then the reason for a rejection.
+--
+--   queued -> pinned <-> aside      held; only a queued one can lapse
+--   confirmed                       sold
+--   rejected, released, lapsed      the units are back
+local sale, queue, buyers, holds, forget, aside = unpack(KEYS)
+local GROUP, BATCH = 'workers', 200
+local HELD = { queued = true, pinned = true, aside = true }
+
+local format, generation, open, limit, memory =
+  unpack(redis.call('HMGET', sale, 'format', 'generation', 'open', 'limit', 'memory'))
+if format and format ~= '1' then
+  return redis.error_reply('ERR the sale was stored by a newer version of this library')
+end
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+local function int(number)
+  return string.format('%d', number)
+end
+
+local function encode(r)
+  return table.concat({ r.state, r.generation, r.quantity, r.deadline, r.attempts, r.entry, r.text }, ' ')
+end
+
+local function save(r)
+  redis.call('HSET', sale, 'r:' .. r.id, encode(r))
+end
+
+local function dequeue(entry)
+  redis.call('XACK', queue, GROUP, entry)
+  redis.call('XDEL', queue, entry)
+end
+
+-- Ends a held reservation. It deletes first, because a full server then lets the rest through.
+local function finish(r, state, reason)
+  dequeue(r.entry)
+  redis.call('ZREM', holds, r.id)
+  redis.call('ZREM', aside, r.id)
+  -- The counters of a sale that was replaced are gone, and the new sale owes it nothing.
+  if r.generation == generation then
+    local less = '-' .. r.quantity
+    redis.call('HINCRBY', sale, state == 'confirmed' and 'sold' or 'remaining', r.quantity)
+    if state ~= 'confirmed' and limit ~= '0' and redis.call('HINCRBY', buyers, r.text, less) <= 0 then
+      redis.call('HDEL', buyers, r.text)
+    end
+  end
+  r.state, r.text = state, reason or ''
+  save(r)
+  redis.call('ZADD', forget, int(now + memory), 'r:' .. r.id)
+end
+
+-- The only way to a reservation, so that nothing sees an overdue one as held.
+local function find(id)
+  local record = redis.call('HGET', sale, 'r:' .. id)
+  if not record then return nil end
+  local r = { id = id }
+  r.state, r.generation, r.quantity, r.deadline, r.attempts, r.entry, r.text =
+    string.match(record, '^(%S+) (%d+) (%d+) (%d+) (%d+) (%S+) (.*)$')
+  if r.state == 'queued' and r.deadline ~= '0' and tonumber(r.deadline) <= now then
+    finish(r, 'lapsed')
+  end
+  return r
+end
+
+local function recall(request)
+  return redis.call('HGET', sale, 'q:' .. request)
+end
+
+local function remember(request, answer, duration)
+  redis.call('HSET', sale, 'q:' .. request, answer)
+  redis.call('ZADD', forget, int(now + duration), 'q:' .. request)
+  return answer
+end
+
+local function due(timers)
+  return redis.call('ZRANGE', timers, '-inf', int(now), 'BYSCORE', 'LIMIT', 0, BATCH)
+end
+
+-- Every script does a bounded share of the housekeeping, so that no process has to run a timer.
+local overdue, finished = due(holds), due(forget)
+for _, id in ipairs(overdue) do
+  redis.call('ZREM', holds, id)
+  find(id)
+end
+if #finished > 0 then
+  redis.call('HDEL', sale, unpack(finished))
+  redis.call('ZREM', forget, unpack(finished))
+end
+

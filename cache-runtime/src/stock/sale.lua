@@ -1,0 +1,42 @@
+-- Changes to the sale as a whole. A change is remembered under its request, and so made once.
+-- Answers with a word, and "done" may be followed by the units that were added.
+local action, request = ARGV[1], ARGV[2]
+local answer = recall(request)
+if answer then return answer end
+
+if action == 'restock' then
+  local units, most = ARGV[3], tonumber(ARGV[4])
+  if open ~= '1' then return 'not-on-sale' end
+  if redis.call('HGET', sale, 'total') + units > most then return 'too-many' end
+  redis.call('HINCRBY', sale, 'total', units)
+  redis.call('HINCRBY', sale, 'remaining', units)
+  return remember(request, 'done ' .. units, memory)
+elseif action == 'close' then
+  if open ~= '1' then return 'unchanged' end
+  redis.call('HSET', sale, 'open', '0')
+  return remember(request, 'done', memory)
+elseif action == 'remove' then
+  if open == '1' then return 'still-open' end
+  redis.call('UNLINK', sale, queue, buyers, holds, forget, aside)
+  return 'done'
+end
+
+-- The rest open a sale: load, replace, open and rebuild.
+local new_limit, new_hold, new_memory, remaining, sold, new_generation, drafted = unpack(ARGV, 3)
+local draft, lease = KEYS[7], KEYS[8]
+if action == 'replace' then
+  new_generation = int((generation or 0) + 1)
+end
+if generation and tonumber(new_generation) <= tonumber(generation) then return 'unchanged' end
+if action == 'rebuild' and redis.call('GET', lease) ~= request then return 'interrupted' end
+if drafted ~= '0' and redis.call('HLEN', draft) ~= tonumber(drafted) then return 'interrupted' end
+
+redis.call('HSET', sale, 'format', '1', 'generation', new_generation, 'open', '1',
+  'limit', new_limit, 'hold', new_hold, 'memory', new_memory,
+  'total', int(remaining + sold), 'remaining', remaining, 'sold', sold)
+redis.call('UNLINK', buyers)
+if drafted ~= '0' then
+  redis.call('RENAME', draft, buyers)
+  redis.call('PERSIST', buyers)
+end
+return remember(request, 'done', new_memory)

@@ -1,0 +1,18 @@
+-- Looks at one reservation, or ends it. Answers with the reservation as it then stands.
+local action, id, entry, attempts, reason = unpack(ARGV)
+local r = find(id)
+if not r then return false end
+
+if action == 'confirm' and HELD[r.state] then
+  finish(r, 'confirmed')
+elseif action == 'release' and (r.state == 'queued' or r.state == 'aside') then
+  finish(r, 'released')
+elseif action == 'reject' and HELD[r.state] and r.entry == entry and r.attempts == attempts then
+  -- Only from the latest attempt: an earlier one can't know that no order is being written.
+  finish(r, 'rejected', reason)
+elseif action == 'requeue' and r.state == 'aside' then
+  r.state, r.attempts, r.entry = 'pinned', '0', redis.call('XADD', queue, '*', 'id', id)
+  redis.call('ZREM', aside, id)
+  save(r)
+end
+return encode(r)

@@ -1,0 +1,76 @@
+//! Where one item's sale lives.
+
+use std::sync::Arc;
+
+use redis::FromRedisValue;
+
+use super::sold_out::SoldOut;
+use crate::{
+    Cache, Error, ErrorKind,
+    cache::Backend,
+    connection::{Command, Connection},
+    helper::{check_id, durability::DurabilityCheck, slot_stem},
+};
+
+/// In the order in which the scripts take them. `ledger.lua` says what each holds.
+const KEYS: [&str; 6] = ["sale", "queue", "buyers", "holds", "forget", "aside"];
+
+pub(super) struct Store {
+    pub(super) name: Box<str>,
+    pub(super) backend: Arc<Backend>,
+    pub(super) keys: [Vec<u8>; KEYS.len()],
+    pub(super) sold_out: Arc<SoldOut>,
+    stem: Vec<u8>,
+    durability: DurabilityCheck,
+}
+
+impl Store {
+    pub(super) fn new(cache: &Cache, name: &str) -> Result<Self, Error> {
+        check_id("stock's name", name)?;
+        let backend = cache.backend()?;
+        let stem = [&slot_stem(&backend.keyspace, "stock", &[name])[..], b":"].concat();
+        Ok(Self {
+            name: name.into(),
+            backend: Arc::clone(backend),
+            keys: KEYS.map(|key| [&stem, key.as_bytes()].concat()),
+            sold_out: SoldOut::shared(backend, name),
+            stem,
+            durability: DurabilityCheck::default(),
+        })
+    }
+
+    pub(super) fn connection(&self) -> &Connection {
+        &self.backend.connection
+    }
+
+    /// Another key in the sale's slot.
+    pub(super) fn key(&self, suffix: &str) -> Vec<u8> {
+        [&self.stem, suffix.as_bytes()].concat()
+    }
+
+    /// Runs a script that is safe to send twice.
+    pub(super) async fn run<T: FromRedisValue>(&self, script: Command) -> Result<T, Error> {
+        let reply = self.connection().call_idempotent(script).await?;
+        self.check_durability();
+        Ok(reply)
+    }
+
+    /// Runs a script that may end a sell-out, which this process then sees at once.
+    pub(super) async fn change<T: FromRedisValue>(&self, script: Command) -> Result<T, Error> {
+        let reply = self.run(script).await;
+        self.sold_out.forget();
+        reply
+    }
+
+    pub(super) fn check_durability(&self) {
+        let stake = "stock could be sold twice";
+        self.durability
+            .start(self.connection(), &self.keys[0], stake);
+    }
+}
+
+/// Doesn't quote the reply, which may name a buyer.
+pub(super) fn unexpected_reply() -> Error {
+    let message = "Redis holds stock data that this library didn't write";
+    Error::new(ErrorKind::UnexpectedReply, message)
+}

@@ -1,0 +1,59 @@
+-- A worker's turn: keeps its claim on the entries that it is busy with (ARGV[5] on), then takes up to
+-- `room` more, abandoned ones first. Taking pins a reservation, or sets it aside.
+--
+-- Answers with what it took and, if that emptied the queue, the entry after which to wait for more.
+local request, room, retry_after, max_attempts = ARGV[1], tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
+-- Claims go by idle time alone, so workers share a name, and dead ones leave none behind.
+local CONSUMER = 'worker'
+local taken, receipt = {}, {}
+
+local earlier = recall(request)
+if earlier then
+  for id, attempts in string.gmatch(earlier, '(%x+):(%d+)') do
+    local r = find(id)
+    if r and HELD[r.state] and r.attempts == attempts then table.insert(taken, { id, encode(r) }) end
+  end
+  return { taken, false }
+end
+if redis.call('XLEN', queue) == 0 then return { taken, '0-0' } end
+if #redis.call('XINFO', 'GROUPS', queue) == 0 then
+  -- Deletes nothing, but a full server then lets the rest through, and the queue can drain.
+  dequeue('0-1')
+  redis.call('XGROUP', 'CREATE', queue, GROUP, '0')
+end
+
+local function take(entry)
+  room = room - 1
+  local r = find(entry[2][2])
+  if not (r and HELD[r.state]) then return dequeue(entry[1]) end
+  redis.call('ZREM', holds, r.id)
+  if tonumber(r.attempts) < max_attempts then
+    r.state, r.deadline, r.attempts = 'pinned', '0', int(r.attempts + 1)
+  else
+    r.state = 'aside'
+    dequeue(r.entry)
+    redis.call('ZADD', aside, int(now), r.id)
+  end
+  save(r)
+  table.insert(taken, { r.id, encode(r) })
+  table.insert(receipt, r.id .. ':' .. r.attempts)
+end
+
+if #ARGV > 4 then
+  redis.call('XCLAIM', queue, GROUP, CONSUMER, 0, unpack(ARGV, 5))
+end
+if room > 0 then
+  for _, pending in ipairs(redis.call('XPENDING', queue, GROUP, 'IDLE', retry_after, '-', '+', room)) do
+    local entry = redis.call('XCLAIM', queue, GROUP, CONSUMER, 0, pending[1])[1]
+    if entry then take(entry) end
+  end
+end
+if room > 0 then
+  local fresh = redis.call('XREADGROUP', 'GROUP', GROUP, CONSUMER, 'COUNT', room, 'STREAMS', queue, '>')
+  for _, entry in ipairs(fresh and fresh[1][2] or {}) do take(entry) end
+end
+
+if #taken > 0 then remember(request, table.concat(receipt, ' '), 60000) end
+if room == 0 then return { taken, false } end
+local last = redis.call('XREVRANGE', queue, '+', '-', 'COUNT', 1)[1]
+return { taken, last and last[1] or '0-0' }

@@ -1,0 +1,232 @@
+//! Handing queued reservations to the user's handler.
+
+use std::{
+    fmt::Display,
+    pin::pin,
+    time::{Duration, Instant},
+};
+
+use futures_util::{FutureExt, StreamExt, future::FusedFuture, stream::FuturesUnordered};
+
+use super::{Reservation, Stock, check, delivery::Delivery, store::Store};
+use crate::{
+    Error,
+    connection::{Command, Connection, Script},
+    helper::new_request_id,
+};
+
+static TAKE: Script = ledger_script!("take.lua");
+
+/// What a handler made of a reservation. If it can't tell, it returns an error and is tried again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decision {
+    /// The order is written, now or by an earlier attempt. The units are sold.
+    Confirm,
+    /// No order is or will be written. The units go back, and the buyer's status shows the first 256
+    /// bytes of this reason.
+    Reject(String),
+}
+
+/// Hands each reservation of one item to a handler, at least once. Any number can run, in any processes.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), cache_runtime::Error> {
+/// # let server = cache_runtime::embedded::Server::start()?;
+/// # let cache = cache_runtime::Cache::new(server.url())?;
+/// use cache_runtime::stock::{Decision, Reservation, Stock};
+///
+/// let stock = Stock::new(&cache, "phone");
+/// stock.load(20).await?;
+/// stock.reserve("buyer-7", 1).await?;
+///
+/// let stop = tokio::sync::Notify::new();
+/// let write_order = async |reservation: Reservation| {
+///     println!("an order for {}", reservation.buyer());
+///     stop.notify_one();
+///     Ok::<_, std::io::Error>(Decision::Confirm)
+/// };
+/// stock.worker().run(write_order, stop.notified()).await?;
+/// assert_eq!(stock.counts().await?.unwrap().sold, 1);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a worker does nothing until it is run"]
+pub struct Worker {
+    stock: Stock,
+    concurrency: usize,
+    timeout: Duration,
+    retry_after: Duration,
+    max_attempts: u32,
+}
+
+impl Stock {
+    /// A worker for this item's queue. It can start before the sale opens, and outlives it.
+    pub fn worker(&self) -> Worker {
+        Worker {
+            stock: self.clone(),
+            concurrency: 8,
+            timeout: Duration::from_secs(30),
+            retry_after: Duration::from_secs(5),
+            max_attempts: 10,
+        }
+    }
+}
+
+impl Worker {
+    /// How many reservations it handles at once: 1 to 1,000, and 8 by default.
+    pub fn concurrency(mut self, reservations: usize) -> Self {
+        self.concurrency = reservations;
+        self
+    }
+
+    /// How long a handler may run before it is cancelled and counts as failed: 1 ms to a day, and
+    /// 30 s by default.
+    pub fn timeout(mut self, time: Duration) -> Self {
+        self.timeout = time;
+        self
+    }
+
+    /// How long after a failure, or after its worker falls silent, a reservation is handed out again:
+    /// 500 ms to a day, and 5 s by default. Give every worker of an item the same time.
+    pub fn retry_after(mut self, time: Duration) -> Self {
+        self.retry_after = time;
+        self
+    }
+
+    /// How often a reservation is handed out before it is [set aside](Stock::set_aside). 10 by default.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.max_attempts = attempts;
+        self
+    }
+
+    /// Works until `shutdown` is ready, then finishes the reservations in hand and returns.
+    ///
+    /// The handler can get a reservation more than once, so it writes the order under the
+    /// reservation's id, and confirms if that order exists. An error, a panic or a timeout is logged
+    /// and tried again. Handlers run inside this future, so they must not block its thread.
+    ///
+    /// # Errors
+    /// At once, if a setting or the stock's name is invalid. While Redis is away the worker waits.
+    pub async fn run<H, F, E>(self, handler: H, shutdown: impl Future) -> Result<(), Error>
+    where
+        H: Fn(Reservation) -> F,
+        F: Future<Output = Result<Decision, E>>,
+        E: Display,
+    {
+        let store = self.stock.store()?;
+        self.check()?;
+        // Often enough to keep the claims on what is in hand.
+        let beat = (self.retry_after / 4).min(Duration::from_secs(1));
+        let blocking = store.connection().for_blocking(beat * 2);
+        let mut shutdown = pin!(shutdown.map(drop).fuse());
+        let mut hand = Hand::new();
+        let mut is_failing = false;
+        loop {
+            (&mut shutdown).now_or_never();
+            let room = match (shutdown.is_terminated(), hand.entries.len()) {
+                (true, 0) => return Ok(()),
+                (true, _) => 0,
+                (false, busy) => self.concurrency.saturating_sub(busy),
+            };
+            // Never cancelled: what it takes is pinned, and would wait for a retry.
+            let turn = self.take(store, room, hand.entries.clone());
+            let turn = hand.work_during(turn).await;
+            if let (Err(error), false) = (&turn, is_failing) {
+                tracing::warn!(stock = &*store.name, %error, "a worker can't read its queue");
+            }
+            is_failing = turn.is_err();
+            let (deliveries, drained_at) = turn.unwrap_or_default();
+            for delivery in deliveries {
+                hand.entries.push(delivery.entry.clone());
+                hand.jobs
+                    .push(delivery.handle(store, &handler, self.timeout));
+            }
+
+            let is_full = shutdown.is_terminated() || hand.entries.len() >= self.concurrency;
+            let pause = async {
+                if is_full {
+                    let deadline = Instant::now() + beat;
+                    store.connection().before(deadline, hand.finish_one()).await;
+                } else if is_failing {
+                    hand.work_during(store.connection().sleep(beat)).await;
+                } else if let Some(entry) = drained_at {
+                    let arrival = arrival(store, &blocking, entry, beat);
+                    hand.work_during(arrival).await;
+                }
+            };
+            // Once it has been ready, `shutdown` stays pending.
+            tokio::select! {
+                () = pause => {}
+                () = &mut shutdown => {}
+            }
+        }
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        const DAY: Duration = Duration::from_hours(24);
+        let millis = Duration::from_millis;
+        check("`concurrency`", self.concurrency, 1..=1000)?;
+        check("`timeout`", self.timeout, millis(1)..=DAY)?;
+        check("`retry_after`", self.retry_after, millis(500)..=DAY)?;
+        check("`max_attempts`", self.max_attempts, 1..=u32::MAX)
+    }
+
+    /// New work and, if there is no more, the stream entry after which to wait for it.
+    async fn take(
+        &self,
+        store: &Store,
+        room: usize,
+        in_hand: Vec<String>,
+    ) -> Result<(Vec<Delivery>, Option<String>), Error> {
+        let script = TAKE.on(&store.keys).arg(new_request_id()).arg(room);
+        let script = script.arg((self.retry_after.as_millis(), self.max_attempts));
+        let (taken, drained_at): (Vec<(String, String)>, _) =
+            store.run(script.arg(in_hand)).await?;
+        let read = |(id, stored): (String, String)| Delivery::read(store, id, &stored).transpose();
+        let deliveries = taken.into_iter().filter_map(read);
+        Ok((deliveries.collect::<Result<_, _>>()?, drained_at))
+    }
+}
+
+/// Waits for an entry after `last`, without taking it: only a script can take and pin in one step.
+async fn arrival(store: &Store, blocking: &Connection, last: String, patience: Duration) {
+    let read = Command::new("XREAD").arg(("COUNT", 1, "BLOCK", patience.as_millis()));
+    let read = read.arg("STREAMS").key(&store.keys[1]).arg(last);
+    if blocking.call::<()>(read).await.is_err() {
+        blocking.sleep(patience).await;
+    }
+}
+
+/// The reservations that a worker is busy with. Each job ends by giving its stream entry.
+struct Hand<J> {
+    jobs: FuturesUnordered<J>,
+    entries: Vec<String>,
+}
+
+impl<J: Future<Output = String>> Hand<J> {
+    fn new() -> Self {
+        Self {
+            jobs: FuturesUnordered::new(),
+            entries: Vec::new(),
+        }
+    }
+
+    async fn finish_one(&mut self) {
+        if let Some(done) = self.jobs.next().await
+            && let Some(place) = self.entries.iter().position(|entry| *entry == done)
+        {
+            self.entries.swap_remove(place);
+        }
+    }
+
+    async fn work_during<T>(&mut self, future: impl Future<Output = T>) -> T {
+        let mut future = pin!(future);
+        loop {
+            tokio::select! {
+                output = &mut future => return output,
+                () = self.finish_one(), if !self.entries.is_empty() => {}
+            }
+        }
+    }
+}
