@@ -1,0 +1,160 @@
+//! Lost replies, late requests and broken servers.
+
+use std::time::Duration;
+
+use cache_runtime::{
+    Cache, ConnectionState, ErrorKind,
+    stock::{Reserve, Status, Stock},
+};
+use tests::{Proxy, Redis, eventually};
+
+use crate::{Running, cache_through, ended, phone, units, won};
+
+const SHORT: Duration = Duration::from_secs(1);
+
+#[tokio::test]
+async fn the_last_unit_is_won_once_though_the_reply_is_lost() {
+    let redis = Redis::start();
+    let proxy = Proxy::to(&redis).await;
+    let stock = Stock::new(&cache_through(&proxy), "phone").per_buyer(1);
+    stock.load(1).await.unwrap();
+    proxy.lose_reply_to("unlucky");
+    proxy.lose_reply_to("unlucky");
+    won(stock.reserve("unlucky", 1).await);
+    assert!(proxy.rules_are_spent());
+    assert_eq!(units(&stock).await, [0, 1, 0]);
+}
+
+/// Runs `call` while its first request is stuck on the way, then `meanwhile`, then lets that request in.
+async fn with_late_copy<T>(
+    redis: &Redis,
+    text: &str,
+    call: impl AsyncFnOnce(&Stock) -> T,
+    meanwhile: impl Future<Output = ()>,
+) -> T {
+    let proxy = Proxy::to(redis).await;
+    let cache = Cache::builder(proxy.url()).timeout(SHORT).build().unwrap();
+    cache.ping().await.unwrap();
+    let stuck = proxy.hold_request(text);
+    let answer = call(&Stock::new(&cache, "phone")).await;
+    meanwhile.await;
+    let reads = redis.calls("hmget");
+    stuck.open();
+    eventually("the copy has run", async || redis.calls("hmget") > reads).await;
+    answer
+}
+
+#[tokio::test]
+async fn a_late_request_doesnt_buy_for_someone_who_was_told_sold_out() {
+    let redis = Redis::start();
+    let stock = phone(&redis);
+    stock.load(0).await.unwrap();
+    let reserve = async |stock: &Stock| stock.reserve_once("unlucky", 1, "cart").await;
+    let restock = async { stock.restock(1).await.unwrap() };
+    let answer = with_late_copy(&redis, "unlucky", reserve, restock).await;
+    assert_eq!(answer.unwrap(), Reserve::SoldOut);
+    assert_eq!(units(&stock).await, [1, 0, 0]);
+    won(reserve(&stock).await);
+}
+
+#[tokio::test]
+async fn a_late_request_doesnt_replace_or_close_a_sale_again() {
+    let redis = Redis::start();
+    let stock = phone(&redis);
+    let replace = async |stock: &Stock| stock.replace(5).await.unwrap();
+    let buy = async { drop(won(stock.reserve("ann", 1).await)) };
+    with_late_copy(&redis, "replace", replace, buy).await;
+    assert_eq!(units(&stock).await, [4, 1, 0]);
+
+    let close = async |stock: &Stock| stock.close().await.unwrap();
+    with_late_copy(&redis, "close", close, replace(&stock)).await;
+    won(stock.reserve("ann", 1).await);
+}
+
+#[tokio::test]
+async fn an_error_says_whether_the_outcome_is_unknown() {
+    let mut redis = Redis::start();
+    let cache = redis.builder().timeout(SHORT).build().unwrap();
+    let stock = Stock::new(&cache, "phone");
+    stock.load(5).await.unwrap();
+    won(stock.reserve("bo", 1).await);
+    redis.freeze();
+    let error = stock.reserve_once("ann", 1, "cart").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert!(error.is_outcome_unknown());
+
+    redis.thaw();
+    eventually("Redis is back", async || cache.ping().await.is_ok()).await;
+    won(stock.reserve_once("ann", 1, "cart").await);
+    assert_eq!(units(&stock).await, [3, 2, 0]);
+
+    redis.kill();
+    let is_away = async || matches!(cache.connection_state(), ConnectionState::Disconnected(_));
+    eventually("Redis is known to be away", is_away).await;
+    let error = stock.reserve("cy", 1).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert!(!error.is_outcome_unknown());
+}
+
+#[tokio::test]
+async fn a_full_server_refuses_new_reservations_and_still_ends_old_ones() {
+    let redis = Redis::start();
+    let stock = phone(&redis).per_buyer(1);
+    stock.load(5).await.unwrap();
+    let reservation = won(stock.reserve("ann", 1).await);
+    redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    let error = stock.reserve("bo", 1).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Refused);
+    assert!(!error.is_outcome_unknown());
+    let worker = Running::confirming(&stock);
+    assert_eq!(ended(&stock, &reservation).await, Status::Confirmed);
+    assert_eq!(units(&stock).await, [4, 0, 1]);
+    worker.stop().await;
+}
+
+#[tokio::test]
+async fn a_sale_and_its_worker_survive_a_crash_with_appendfsync_always() {
+    let mut redis = Redis::with_config(&[("appendonly", "yes"), ("appendfsync", "always")]);
+    let cache = redis.cache();
+    let stock = Stock::new(&cache, "phone").per_buyer(1);
+    stock.load(5).await.unwrap();
+    let gate = tests::Gate::default();
+    let commit = gate.clone();
+    let worker = stock.worker().retry_after(crate::RETRY).concurrency(1);
+    let worker = Running::start(worker, move |_| {
+        let commit = commit.clone();
+        async move {
+            commit.pass().await;
+            Ok(cache_runtime::stock::Decision::Confirm)
+        }
+    });
+    let in_hand = won(stock.reserve("ann", 1).await);
+    let waiting = won(stock.reserve("bo", 1).await);
+    gate.reached_by(1).await;
+    redis.kill();
+    gate.open();
+    redis.restart();
+
+    let is_back = async || stock.counts().await.is_ok();
+    eventually("Redis is back", is_back).await;
+    assert_eq!(ended(&stock, &in_hand).await, Status::Confirmed);
+    assert_eq!(ended(&stock, &waiting).await, Status::Confirmed);
+    let refusal = stock.reserve("ann", 1).await.unwrap();
+    assert_eq!(refusal, Reserve::LimitReached { allowed: 0 });
+    assert_eq!(units(&stock).await, [3, 0, 2]);
+    worker.stop().await;
+}
+
+#[tokio::test]
+async fn a_server_without_resp3_runs_a_whole_sale() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, "rename-command HELLO \"\"\n").unwrap();
+    let redis = Redis::with_config(&[("include", config.path().to_str().unwrap())]);
+    let stock = phone(&redis);
+    assert_eq!(stock.counts().await.unwrap(), None);
+    let worker = Running::confirming(&stock);
+    stock.load(1).await.unwrap();
+    let reservation = won(stock.reserve("ann", 1).await);
+    assert_eq!(ended(&stock, &reservation).await, Status::Confirmed);
+    worker.stop().await;
+}

@@ -1,0 +1,97 @@
+//! Flash-sale stock, against real servers.
+
+mod crowds;
+mod durability;
+mod faults;
+mod holds;
+mod model;
+mod rebuilding;
+mod selling;
+mod sold_out;
+mod stored;
+mod workers;
+
+use std::time::Duration;
+
+use cache_runtime::{
+    Cache, Error,
+    stock::{Decision, Reservation, Reserve, Status, Stock, Worker},
+};
+use tests::{PATIENT, Proxy, Redis, eventually};
+use tokio::{sync::oneshot, task::JoinHandle};
+
+const SALE: &str = "stock:{phone}:sale";
+const RETRY: Duration = Duration::from_millis(500);
+const HOUR: Duration = Duration::from_hours(1);
+
+/// A handle on a cache of its own, as another process would have.
+fn phone(redis: &Redis) -> Stock {
+    Stock::new(&redis.cache(), "phone")
+}
+
+fn cache_through(proxy: &Proxy) -> Cache {
+    let builder = Cache::builder(proxy.url());
+    builder.timeout(PATIENT).build().unwrap()
+}
+
+#[track_caller]
+fn won(answer: Result<Reserve, Error>) -> Reservation {
+    match answer {
+        Ok(Reserve::Reserved(reservation)) => reservation,
+        other => panic!("not reserved: {other:?}"),
+    }
+}
+
+/// Remaining, held and sold.
+async fn units(stock: &Stock) -> [u64; 3] {
+    let counts = stock.counts().await.unwrap().unwrap();
+    [counts.remaining, counts.held, counts.sold]
+}
+
+async fn ended(stock: &Stock, reservation: &Reservation) -> Status {
+    let status = async || stock.status(reservation.id()).await.unwrap();
+    eventually("it ends", async || status().await != Status::Queued).await;
+    status().await
+}
+
+async fn drained(stock: &Stock) {
+    let queued = async || stock.counts().await.unwrap().unwrap().queued;
+    eventually("the queue is empty", async || queued().await == 0).await;
+}
+
+/// Waits until Redis's clock has passed the reservation's deadline, without running any script.
+async fn overdue(redis: &Redis, reservation: &Reservation) {
+    let deadline = reservation.lapses_at().unwrap();
+    eventually("the hold is overdue", async || {
+        let (seconds, micros): (u64, u64) = redis.query(&["TIME"]);
+        std::time::UNIX_EPOCH + Duration::from_micros(seconds * 1_000_000 + micros) > deadline
+    })
+    .await;
+}
+
+/// A worker on a task of its own.
+struct Running {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<Result<(), Error>>,
+}
+
+impl Running {
+    fn start<F>(worker: Worker, handler: impl Fn(Reservation) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = anyhow::Result<Decision>> + Send + 'static,
+    {
+        let (stop, stopped) = oneshot::channel();
+        let task = tokio::spawn(worker.run(handler, stopped));
+        Self { stop, task }
+    }
+
+    fn confirming(stock: &Stock) -> Self {
+        let worker = stock.worker().retry_after(RETRY);
+        Self::start(worker, async |_| Ok(Decision::Confirm))
+    }
+
+    async fn stop(self) {
+        drop(self.stop);
+        self.task.await.unwrap().unwrap();
+    }
+}
