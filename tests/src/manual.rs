@@ -1,1 +1,7 @@
 //! The manual's code samples, as doctests.
+
+#[doc = include_str!("../../docs/durability.md")]
+mod durability {}
+
+#[doc = include_str!("../../docs/stock.md")]
+mod stock {}
