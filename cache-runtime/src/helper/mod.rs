@@ -2,6 +2,8 @@
 
 #[cfg(any(feature = "serial", feature = "stock"))]
 pub(crate) mod durability;
+#[cfg(any(feature = "codes", feature = "serial"))]
+pub(crate) mod numbers;
 
 use crate::{
     Error,
