@@ -37,6 +37,10 @@ pub enum ErrorKind {
     UnexpectedReply,
     /// The operation needs Redis, and the cache is [disabled](crate::Cache::disabled).
     Disabled,
+    /// A serial's counter has too few numbers left for its width.
+    CounterFull,
+    /// A serial's checkpoint failed, took too long or broke its contract.
+    Checkpoint,
     /// The process already has a default cache.
     AlreadyInstalled,
     /// The operating system refused a thread, a process or a file.

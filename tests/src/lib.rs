@@ -9,6 +9,7 @@
 mod logs;
 #[cfg(doctest)]
 mod manual;
+mod one_node;
 mod probes;
 mod proxy;
 mod server;

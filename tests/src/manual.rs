@@ -5,3 +5,8 @@ mod durability {}
 
 #[doc = include_str!("../../docs/stock.md")]
 mod stock {}
+#[doc = include_str!("../../docs/codes.md")]
+mod codes {}
+
+#[doc = include_str!("../../docs/serial.md")]
+mod serial {}

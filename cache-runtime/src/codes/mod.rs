@@ -1,1 +1,145 @@
-//! The `codes` helper.
+//! One-time verification codes, with limits on sends and guesses. Needs the `codes` feature.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), cache_runtime::Error> {
+//! # let server = cache_runtime::embedded::Server::start()?;
+//! # let cache = cache_runtime::Cache::new(server.url())?;
+//! # cache.ping().await?;
+//! use cache_runtime::codes::{Codes, Issue, Verdict};
+//!
+//! let codes = Codes::new(&cache, "login");
+//! let Issue::Issued(code) = codes.issue("+15550100").await? else { panic!("a first code is allowed") };
+//! assert_eq!(codes.verify("+15550100", &code).await?, Verdict::Accepted);
+//! assert_eq!(codes.verify("+15550100", &code).await?, Verdict::NoCode);
+//! # Ok(()) }
+//! ```
+
+mod outcome;
+mod recipient;
+
+use std::{sync::Arc, time::Duration};
+
+pub use self::outcome::{Issue, Verdict};
+use self::recipient::Recipient;
+use crate::{
+    Cache, Error,
+    helper::numbers::{LIFETIMES, check_range},
+};
+
+/// A cheap handle to the codes of one purpose, such as logging in.
+///
+/// A name or a setting outside its limits is reported by the first operation. No time may exceed ten years.
+///
+/// ```
+/// # let cache = cache_runtime::Cache::disabled();
+/// use std::time::Duration;
+///
+/// let codes = cache_runtime::codes::Codes::new(&cache, "reset")
+///     .digits(8)
+///     .valid_for(Duration::from_mins(10))
+///     .max_sends(5, Duration::from_hours(1))
+///     .pause(Duration::from_mins(1))
+///     .max_guesses(3);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Codes {
+    cache: Cache,
+    name: Arc<str>,
+    rules: Rules,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Rules {
+    digits: usize,
+    valid_for: Duration,
+    max_sends: u32,
+    window: Duration,
+    pause: Duration,
+    max_guesses: u32,
+}
+
+impl Codes {
+    /// The codes called `name`, with the default settings. This doesn't touch Redis.
+    pub fn new(cache: &Cache, name: impl AsRef<str>) -> Self {
+        Self {
+            cache: cache.clone(),
+            name: name.as_ref().into(),
+            rules: Rules {
+                digits: 6,
+                valid_for: Duration::from_mins(2),
+                max_sends: 3,
+                window: Duration::from_hours(24),
+                pause: Duration::ZERO,
+                max_guesses: 5,
+            },
+        }
+    }
+
+    /// The length of a code, from 4 to 20. 6 by default.
+    pub fn digits(mut self, digits: usize) -> Self {
+        self.rules.digits = digits;
+        self
+    }
+
+    /// How long a code works. 120 s by default.
+    pub fn valid_for(mut self, time: Duration) -> Self {
+        self.rules.valid_for = time;
+        self
+    }
+
+    /// How many codes, from 1 to 10,000, a recipient can get in any stretch of `window`. 3 in 24 hours
+    /// by default.
+    pub fn max_sends(mut self, sends: u32, window: Duration) -> Self {
+        (self.rules.max_sends, self.rules.window) = (sends, window);
+        self
+    }
+
+    /// The least time between two codes for one recipient. None by default.
+    pub fn pause(mut self, pause: Duration) -> Self {
+        self.rules.pause = pause;
+        self
+    }
+
+    /// How many wrong guesses, from 1 to 1,000, make a code useless. 5 by default.
+    pub fn max_guesses(mut self, guesses: u32) -> Self {
+        self.rules.max_guesses = guesses;
+        self
+    }
+
+    /// Makes a code for you to send, in place of the recipient's last one. A refusal changes nothing.
+    ///
+    /// Recipients are compared byte for byte, so give each phone number or address in one spelling.
+    ///
+    /// # Errors
+    /// If the recipient is empty or over 256 bytes, a setting is invalid, or Redis fails. When the
+    /// [outcome is unknown](Error::is_outcome_unknown), a send may have been counted and the last code replaced.
+    pub async fn issue(&self, recipient: impl AsRef<str>) -> Result<Issue, Error> {
+        Recipient::of(self, recipient.as_ref())?.issue().await
+    }
+
+    /// Judges what the recipient typed. Spaces don't matter. Any other text but the code is a wrong guess.
+    ///
+    /// # Errors
+    /// If the recipient is empty or over 256 bytes, a setting is invalid, or Redis fails. When the
+    /// [outcome is unknown](Error::is_outcome_unknown), the code or a guess may have been used up.
+    pub async fn verify(
+        &self,
+        recipient: impl AsRef<str>,
+        typed: impl AsRef<str>,
+    ) -> Result<Verdict, Error> {
+        let recipient = Recipient::of(self, recipient.as_ref())?;
+        recipient.verify(typed.as_ref()).await
+    }
+}
+
+impl Rules {
+    fn check(&self) -> Result<(), Error> {
+        check_range("`digits`", &self.digits, &(4..=20))?;
+        check_range("`valid_for`", &self.valid_for, &LIFETIMES)?;
+        check_range("`max_sends`", &self.max_sends, &(1..=10_000))?;
+        check_range("the window of `max_sends`", &self.window, &LIFETIMES)?;
+        check_range("`pause`", &self.pause, &(Duration::ZERO..=*LIFETIMES.end()))?;
+        check_range("`max_guesses`", &self.max_guesses, &(1..=1000))
+    }
+}

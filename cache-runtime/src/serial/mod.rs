@@ -1,1 +1,243 @@
-//! The `serial` helper.
+//! Order numbers, document numbers and the like, unique across processes. Needs the `serial` feature.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), cache_runtime::Error> {
+//! # let server = cache_runtime::embedded::Server::start()?;
+//! # let cache = cache_runtime::Cache::new(server.url())?;
+//! # cache.ping().await?;
+//! use cache_runtime::serial::Serial;
+//!
+//! let orders = Serial::new(&cache, "order", "OR{date:%Y%m%d}{seq:6}{random:3}")?;
+//! let number = orders.next().await?; // such as OR20260314000001582
+//! assert_eq!(&number[10..16], "000001");
+//! # Ok(()) }
+//! ```
+//!
+//! Numbers are unique while Redis keeps its data. With a [`Checkpoint`] they are unique even when it doesn't.
+
+mod calendar;
+mod checkpoint;
+mod counter;
+mod date;
+mod keys;
+mod pattern;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use jiff::tz::TimeZone;
+
+pub use self::checkpoint::Checkpoint;
+use self::{
+    calendar::Calendar,
+    checkpoint::Blocks,
+    counter::{Counter, Want},
+    pattern::Pattern,
+};
+use crate::{
+    Cache, Error, ErrorKind,
+    helper::{
+        check_id,
+        durability::DurabilityCheck,
+        numbers::{LIFETIMES, check_range},
+    },
+};
+
+const MAX_AT_ONCE: usize = 10_000;
+const MAX_BLOCK: u64 = 1_000_000;
+
+/// A cheap handle to a named sequence of numbers. Build it once, at start-up.
+#[derive(Clone)]
+#[must_use]
+pub struct Serial {
+    settings: Arc<Settings>,
+    scopes: Arc<[String]>,
+}
+
+#[derive(Clone)]
+struct Settings {
+    cache: Cache,
+    name: String,
+    pattern: Pattern,
+    calendar: Arc<Calendar>,
+    remember_for: Duration,
+    blocks: Option<Blocks>,
+    durability: Arc<DurabilityCheck>,
+}
+
+impl Serial {
+    /// The sequence called `name`, printed by `pattern`. This doesn't touch Redis.
+    ///
+    /// | In the pattern | Prints |
+    /// |---|---|
+    /// | `{seq:N}` | the counter, from 1, padded to `N` digits |
+    /// | `{date:%Y%m%d}` | Redis's date, by `strftime`; the counter restarts when it changes |
+    /// | `{random:N}` | `N` random digits |
+    /// | `{scope}` | what was given to [`within`](Self::within), joined by `-` |
+    /// | `{{`, `}}`, other text | a brace, or the text |
+    ///
+    /// # Errors
+    /// If the name is empty or over 256 bytes, or the pattern is malformed or could repeat a number.
+    pub fn new(
+        cache: &Cache,
+        name: impl AsRef<str>,
+        pattern: impl AsRef<str>,
+    ) -> Result<Self, Error> {
+        check_id("serial's name", name.as_ref())?;
+        let pattern = Pattern::parse(pattern.as_ref())?;
+        let settings = Settings {
+            cache: cache.clone(),
+            name: name.as_ref().to_owned(),
+            calendar: Arc::new(Calendar::new(pattern.date().clone(), TimeZone::UTC)),
+            pattern,
+            remember_for: Duration::from_hours(24),
+            blocks: None,
+            durability: Arc::default(),
+        };
+        Ok(Self {
+            settings: Arc::new(settings),
+            scopes: Arc::default(),
+        })
+    }
+
+    /// Prints dates in this zone instead of UTC: an IANA name such as `Asia/Shanghai`, an offset such
+    /// as `+08:00`, or a POSIX rule such as `CET-1CEST,M3.5.0,M10.5.0/3`.
+    ///
+    /// # Errors
+    /// If it is none of these. Names come from the system's time zone database.
+    pub fn time_zone(mut self, zone: impl AsRef<str>) -> Result<Self, Error> {
+        let zone = calendar::parse_zone(zone.as_ref())?;
+        let settings = Arc::make_mut(&mut self.settings);
+        settings.calendar = Arc::new(Calendar::new(settings.pattern.date().clone(), zone));
+        Ok(self)
+    }
+
+    /// How long [`next_for`](Self::next_for) remembers an id, from its first call. 24 hours by default.
+    ///
+    /// # Errors
+    /// If the time is under a millisecond or over ten years.
+    pub fn remember_for(mut self, time: Duration) -> Result<Self, Error> {
+        check_range("`remember_for`", &time, &LIFETIMES)?;
+        Arc::make_mut(&mut self.settings).remember_for = time;
+        Ok(self)
+    }
+
+    /// Takes numbers from blocks of `block_size` that are first reserved in `checkpoint`. When Redis
+    /// may have lost writes, the rest of the block is skipped: there can be gaps, but no duplicates.
+    ///
+    /// # Errors
+    /// If `block_size` is 0 or over a million.
+    pub fn checkpoint(
+        mut self,
+        checkpoint: impl Checkpoint,
+        block_size: u64,
+    ) -> Result<Self, Error> {
+        check_range("the block size", &block_size, &(1..=MAX_BLOCK))?;
+        Arc::make_mut(&mut self.settings).blocks = Some(Blocks {
+            checkpoint: Arc::new(checkpoint),
+            size: block_size,
+        });
+        Ok(self)
+    }
+
+    /// The same serial with a counter of its own for `scope`. Scopes nest, up to 8 deep. An empty or
+    /// overlong one is reported by the first operation.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), cache_runtime::Error> {
+    /// # let server = cache_runtime::embedded::Server::start()?;
+    /// # let cache = cache_runtime::Cache::new(server.url())?;
+    /// # cache.ping().await?;
+    /// let files = cache_runtime::serial::Serial::new(&cache, "file", "{scope}/{seq:3}")?;
+    /// assert_eq!(files.within("east").next().await?, "east/001");
+    /// assert_eq!(files.within("tax").within("west").next().await?, "tax-west/001");
+    /// # Ok(()) }
+    /// ```
+    pub fn within(&self, scope: impl AsRef<str>) -> Self {
+        let outer = self.scopes.iter().cloned();
+        Self {
+            settings: Arc::clone(&self.settings),
+            scopes: outer.chain([scope.as_ref().to_owned()]).collect(),
+        }
+    }
+
+    /// The next number.
+    ///
+    /// # Errors
+    /// If the counter is [full](ErrorKind::CounterFull), or Redis or the checkpoint fails. When the
+    /// [outcome is unknown](Error::is_outcome_unknown), a number may have been skipped.
+    pub async fn next(&self) -> Result<String, Error> {
+        Ok(Counter::of(self)?.take(Want::Next).await?.0)
+    }
+
+    /// The number that `id` was given in this scope, or else the next one. Ids are remembered for
+    /// [24 hours](Self::remember_for), even if the date changes, but only as long as Redis keeps its data.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), cache_runtime::Error> {
+    /// # let server = cache_runtime::embedded::Server::start()?;
+    /// # let cache = cache_runtime::Cache::new(server.url())?;
+    /// # cache.ping().await?;
+    /// let files = cache_runtime::serial::Serial::new(&cache, "file", "F{seq:3}")?;
+    /// assert_eq!(files.next_for("case-42").await?, "F001");
+    /// assert_eq!(files.next_for("case-43").await?, "F002");
+    /// assert_eq!(files.next_for("case-42").await?, "F001");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`next`](Self::next), and if the id is empty or over 256 bytes. Asking again is safe.
+    pub async fn next_for(&self, id: impl AsRef<str>) -> Result<String, Error> {
+        check_id("id", id.as_ref())?;
+        Ok(Counter::of(self)?.take(Want::For(id.as_ref())).await?.0)
+    }
+
+    /// The next `count` numbers: consecutive and of one date, or else none.
+    ///
+    /// # Errors
+    /// As for [`next`](Self::next), and if `count` is 0 or over 10,000.
+    pub async fn next_many(&self, count: usize) -> Result<Vec<String>, Error> {
+        check_range("the count", &count, &(1..=MAX_AT_ONCE))?;
+        let counter = Counter::of(self)?;
+        let (first, period) = counter.take(Want::Run(count as u64)).await?;
+        let first: u64 = first
+            .parse()
+            .map_err(|_| Error::new(ErrorKind::UnexpectedReply, "Redis gave no number"))?;
+        let width = self.settings.pattern.width();
+        let print = |seq| {
+            let [head, tail] = counter.frame(&period);
+            format!("{head}{seq:0width$}{tail}")
+        };
+        Ok((first..=u64::MAX).take(count).map(print).collect())
+    }
+
+    /// Makes this scope's counter for the current date continue above `last`, the highest `{seq}` that
+    /// an earlier system gave out. It never lowers the counter, so every instance may call it.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), cache_runtime::Error> {
+    /// # let server = cache_runtime::embedded::Server::start()?;
+    /// # let cache = cache_runtime::Cache::new(server.url())?;
+    /// # cache.ping().await?;
+    /// let coupons = cache_runtime::serial::Serial::new(&cache, "coupon", "C{seq:5}")?;
+    /// coupons.start_above(4711).await?;
+    /// assert_eq!(coupons.next_many(2).await?, ["C04712", "C04713"]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// If `last` doesn't fit `{seq:N}`, or Redis or the checkpoint fails. Asking again is safe.
+    pub async fn start_above(&self, last: u64) -> Result<(), Error> {
+        let fitting = 0..=self.settings.pattern.highest();
+        check_range("the number to start above", &last, &fitting)?;
+        Counter::of(self)?.raise(last).await
+    }
+}
+
+impl fmt::Debug for Serial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Serial")
+            .field("name", &self.settings.name)
+            .field("scopes", &self.scopes)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,119 @@
+//! One recipient's data in Redis. The keys share a cluster slot.
+//!
+//! ```text
+//! codes:{<name>:<recipient>}:code                   hash: see issue.lua
+//! codes:{<name>:<recipient>}:sends                  sorted set: see issue.lua
+//! codes:{<name>:<recipient>}:request:<request id>   the verdict on a guess that may be sent again
+//! ```
+
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::{Codes, Issue, Rules, Verdict};
+use crate::{
+    Error, ErrorKind,
+    connection::{Connection, RedisKey, Script},
+    helper::{
+        check_id, new_request_id,
+        numbers::{random_digits, request_memory},
+        slot_stem,
+    },
+};
+
+static ISSUE: Script = Script::new(include_str!("issue.lua"));
+static VERIFY: Script = Script::new(include_str!("verify.lua"));
+
+pub(super) struct Recipient<'a> {
+    connection: &'a Connection,
+    rules: &'a Rules,
+    stem: RedisKey,
+}
+
+impl<'a> Recipient<'a> {
+    pub(super) fn of(codes: &'a Codes, recipient: &str) -> Result<Self, Error> {
+        check_id("name of the codes", &codes.name)?;
+        check_id("recipient", recipient)?;
+        codes.rules.check()?;
+        let backend = codes.cache.backend()?;
+        Ok(Self {
+            connection: &backend.connection,
+            rules: &codes.rules,
+            stem: slot_stem(&backend.keyspace, "codes", &[&codes.name, recipient]),
+        })
+    }
+
+    pub(super) async fn issue(&self) -> Result<Issue, Error> {
+        let rules = self.rules;
+        let code: String = random_digits(rules.digits).collect();
+        let issue = ISSUE
+            .on(&[self.key("code"), self.key("sends")])
+            .arg((new_request_id(), self.memory_ms()))
+            .arg((
+                self.digest(&code),
+                rules.valid_for.as_millis(),
+                rules.max_guesses,
+            ))
+            .arg((
+                rules.max_sends,
+                rules.window.as_millis(),
+                rules.pause.as_millis(),
+            ));
+        let (status, wait): (String, u64) = self.connection.call_idempotent(issue).await?;
+        let retry_after = Duration::from_millis(wait);
+        match status.as_str() {
+            "issued" => Ok(Issue::Issued(code)),
+            "too many" => Ok(Issue::TooManySends { retry_after }),
+            "too soon" => Ok(Issue::TooSoon { retry_after }),
+            _ => Err(unknown_format()),
+        }
+    }
+
+    pub(super) async fn verify(&self, typed: &str) -> Result<Verdict, Error> {
+        let memory = self.key(&format!("request:{}", new_request_id()));
+        let verify = VERIFY.on(&[self.key("code"), memory]);
+        let verify = verify.arg((self.digest(&tidy(typed)), self.memory_ms()));
+        let verdict: String = self.connection.call_idempotent(verify).await?;
+        match verdict.as_str() {
+            "accepted" => Ok(Verdict::Accepted),
+            "wrong" => Ok(Verdict::Wrong),
+            "no code" => Ok(Verdict::NoCode),
+            "too many" => Ok(Verdict::TooManyGuesses),
+            _ => Err(unknown_format()),
+        }
+    }
+
+    fn key(&self, kind: &str) -> Vec<u8> {
+        [&self.stem[..], b":", kind.as_bytes()].concat()
+    }
+
+    fn memory_ms(&self) -> u128 {
+        request_memory(self.connection).as_millis()
+    }
+
+    /// Redis sees only this, which keeps codes out of `MONITOR`, the slow log and the files on disk.
+    fn digest(&self, code: &str) -> Vec<u8> {
+        let digest = Sha256::new_with_prefix(&self.stem).chain_update(code);
+        digest.finalize().to_vec()
+    }
+}
+
+/// Drops spaces, and reads the full-width digits of Chinese and Japanese keyboards as plain ones.
+fn tidy(typed: &str) -> String {
+    let plain = |c| {
+        ('０'..='９')
+            .zip('0'..='9')
+            .find(|pair| pair.0 == c)
+            .map_or(c, |pair| pair.1)
+    };
+    typed
+        .chars()
+        .filter(|c| !c.is_whitespace())
+        .map(plain)
+        .collect()
+}
+
+fn unknown_format() -> Error {
+    let message = "the code is stored in a format that this version doesn't know";
+    Error::new(ErrorKind::UnexpectedReply, message)
+}

@@ -1,0 +1,29 @@
+-- Judges a guess at a code (see issue.lua). `memory` keeps a verdict that changed something.
+local code, memory = KEYS[1], KEYS[2]
+local guess, remember_ms = ARGV[1], ARGV[2]
+
+local remembered = redis.call('GET', memory)
+if remembered then
+  return remembered
+end
+
+local format, digest, guesses = unpack(redis.call('HMGET', code, 'v', 'digest', 'guesses'))
+if not format then
+  return 'no code'
+end
+if format ~= '1' then
+  return 'unknown format'
+end
+if tonumber(guesses) <= 0 then
+  return 'too many'
+end
+
+-- Written first, so that a server that can't count wrong guesses refuses right ones too.
+local verdict = guess == digest and 'accepted' or 'wrong'
+redis.call('SET', memory, verdict, 'PX', remember_ms)
+if verdict == 'accepted' then
+  redis.call('DEL', code)
+else
+  redis.call('HINCRBY', code, 'guesses', -1)
+end
+return verdict

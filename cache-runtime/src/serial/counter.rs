@@ -1,0 +1,244 @@
+//! The client's half of the protocol in take.lua.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use jiff::Timestamp;
+
+use super::{
+    Serial, Settings,
+    calendar::Period,
+    checkpoint::{self, Blocks},
+    keys::Keys,
+};
+use crate::{
+    Error, ErrorKind,
+    connection::{Command, Connection, RedisKey, Script},
+    helper::{new_request_id, numbers::request_memory},
+};
+
+static TAKE: Script = Script::new(include_str!("take.lua"));
+static RAISE: Script = Script::new(include_str!("raise.lua"));
+/// A script, because its key takes it to the server that holds the counter.
+static TIME: Script = Script::new("return redis.call('TIME')[1]");
+
+/// How long a call may spend on getting a block, or on catching up with Redis's date.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The pauses of a call that waits for another's refill.
+const POLLING: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(1))
+    .with_max_delay(Duration::from_millis(25))
+    .with_jitter()
+    .without_max_times();
+
+#[derive(Clone, Copy)]
+pub(super) enum Want<'a> {
+    /// One number, printed in full.
+    Next,
+    /// The same, remembered under an id.
+    For(&'a str),
+    /// So many numbers. The answer is the first one's `{seq}` alone.
+    Run(u64),
+}
+
+impl Want<'_> {
+    fn count(self) -> u64 {
+        match self {
+            Self::Next | Self::For(_) => 1,
+            Self::Run(count) => count,
+        }
+    }
+}
+
+/// The numbers above `above`, up to `end`, reserved after Redis had begun `epoch`.
+struct Block {
+    epoch: String,
+    above: u64,
+    end: u64,
+}
+
+/// One serial in one scope, for the length of an operation.
+pub(super) struct Counter<'a> {
+    connection: &'a Connection,
+    settings: &'a Settings,
+    keys: Keys<'a>,
+    deadline: Instant,
+}
+
+impl<'a> Counter<'a> {
+    pub(super) fn of(serial: &'a Serial) -> Result<Self, Error> {
+        let settings = &*serial.settings;
+        let backend = settings.cache.backend()?;
+        let prints_scope = settings.pattern.prints_scope();
+        Ok(Self {
+            connection: &backend.connection,
+            settings,
+            keys: Keys::new(
+                &backend.keyspace,
+                &settings.name,
+                &serial.scopes,
+                prints_scope,
+            )?,
+            deadline: Instant::now() + PATIENCE,
+        })
+    }
+
+    /// The text before and after `{seq}` in a number of that period.
+    pub(super) fn frame(&self, period: &Period) -> [String; 2] {
+        (self.settings.pattern).frame(&period.dates, self.keys.printed_scope())
+    }
+
+    pub(super) async fn take(&self, want: Want<'_>) -> Result<(String, Arc<Period>), Error> {
+        let calendar = &self.settings.calendar;
+        let mut period = calendar.guess()?;
+        let mut block = None;
+        let mut pauses = POLLING.build();
+        loop {
+            let (command, sent) = (self.command(want, &period, block.take()), Timestamp::now());
+            let (status, text, number): (String, String, u64) =
+                self.connection.call_idempotent(command).await?;
+            let is_late = Instant::now() > self.deadline;
+            match (status.as_str(), &self.settings.blocks) {
+                ("taken", _) => {
+                    self.check_durability();
+                    return Ok((text, period));
+                }
+                ("full", _) => return Err(self.full(&period, number, want.count())),
+                ("wrong date", _) if is_late => {
+                    let message = "the printed date changes faster than Redis answers";
+                    return Err(Error::new(ErrorKind::Unavailable, message));
+                }
+                ("wrong date", _) => {
+                    calendar.correct(sent, number.cast_signed());
+                    period = calendar.guess()?;
+                }
+                ("wait", _) if is_late => return Err(self.slow_checkpoint(&period)),
+                ("wait", _) => {
+                    let pause = pauses.next().unwrap_or_default();
+                    self.connection.sleep(pause).await;
+                }
+                ("refill", Some(blocks)) => {
+                    let size = blocks.size.max(want.count());
+                    let lease = Lease(Some((self.connection, self.keys.counter(&period.label))));
+                    let end = self.reserve(blocks, &period, number, size).await?;
+                    lease.keep();
+                    let (epoch, above) = (text, end - size);
+                    block = Some(Block { epoch, above, end });
+                }
+                _ => return Err(self.unknown_format(&period)),
+            }
+        }
+    }
+
+    pub(super) async fn raise(&self, floor: u64) -> Result<(), Error> {
+        let time = TIME.on(&[self.keys.any()]);
+        let now = self.connection.call_idempotent(time).await?;
+        let period = self.settings.calendar.at(now)?;
+        // The checkpoint first: Redis could lose its part, and then fetch a block from below the floor.
+        if let Some(blocks) = &self.settings.blocks {
+            self.reserve(blocks, &period, floor, 0).await?;
+        }
+        let raise = RAISE.on(&[self.keys.counter(&period.label)]);
+        let raise = raise.arg(floor).arg(expiry(&period));
+        let raised: bool = self.connection.call_idempotent(raise).await?;
+        raised
+            .then_some(())
+            .ok_or_else(|| self.unknown_format(&period))
+    }
+
+    /// Each command has a request id of its own, so a remembered answer is always of its period.
+    fn command(&self, want: Want<'_>, period: &Period, block: Option<Block>) -> Command {
+        let Settings {
+            pattern, blocks, ..
+        } = self.settings;
+        let request = new_request_id();
+        let resends = request_memory(self.connection);
+        let (memory, remember) = match want {
+            Want::For(id) => (self.keys.id(id), self.settings.remember_for),
+            Want::Next | Want::Run(_) => (self.keys.request(&request), resends),
+        };
+        let [head, tail] = match want {
+            Want::Next | Want::For(_) => self.frame(period),
+            Want::Run(_) => Default::default(),
+        };
+        let highest = pattern.highest();
+        TAKE.on(&[self.keys.counter(&period.label), memory])
+            .arg((request, remember.as_millis()))
+            .arg((period.span.start, period.span.end, expiry(period)))
+            .arg((want.count(), highest))
+            .arg((head, pattern.width(), tail))
+            .arg(blocks.is_some())
+            .arg(block.map(|b| (b.epoch, b.above.min(highest), b.end.min(highest))))
+    }
+
+    async fn reserve(
+        &self,
+        blocks: &Blocks,
+        period: &Period,
+        above: u64,
+        count: u64,
+    ) -> Result<u64, Error> {
+        let name = self.keys.counter_name(&period.label);
+        let reserving = blocks.reserve(&name, above, count);
+        let reserved = self.connection.before(self.deadline, reserving).await;
+        reserved.ok_or_else(|| self.slow_checkpoint(period))?
+    }
+
+    fn check_durability(&self) {
+        if self.settings.blocks.is_none() {
+            let stake = "serial numbers without a checkpoint could repeat";
+            (self.settings.durability).start(self.connection, self.keys.any(), stake);
+        }
+    }
+
+    fn full(&self, period: &Period, left: u64, wanted: u64) -> Error {
+        let name = self.keys.counter_name(&period.label);
+        let width = self.settings.pattern.width();
+        let message = format!(
+            "counter {name} is full: {wanted} wanted, and `{{seq:{width}}}` has {left} left"
+        );
+        Error::new(ErrorKind::CounterFull, message)
+    }
+
+    fn slow_checkpoint(&self, period: &Period) -> Error {
+        let complaint = format!("gave no usable block within {PATIENCE:?}");
+        checkpoint::failure(&self.keys.counter_name(&period.label), &complaint)
+    }
+
+    fn unknown_format(&self, period: &Period) -> Error {
+        let name = self.keys.counter_name(&period.label);
+        let message =
+            format!("counter {name} is stored in a format that this version doesn't know");
+        Error::new(ErrorKind::UnexpectedReply, message)
+    }
+}
+
+fn expiry(period: &Period) -> String {
+    period.expiry.map(|at| at.to_string()).unwrap_or_default()
+}
+
+/// Gives up the refill lease if the checkpoint fails or the call is cancelled, so that other callers
+/// needn't wait for it to lapse.
+struct Lease<'a>(Option<(&'a Connection, RedisKey)>);
+
+impl Lease<'_> {
+    /// The command that installs the block will end it.
+    fn keep(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        if let Some((connection, counter)) = self.0.take() {
+            let release = Command::new("HDEL").key(counter);
+            let release = release.arg(&["refiller", "refill_at"]);
+            let sender = connection.clone();
+            connection.spawn(async move { sender.call::<()>(release).await });
+        }
+    }
+}

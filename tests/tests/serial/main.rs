@@ -1,0 +1,11 @@
+//! Serial numbers, against real servers.
+
+mod checkpoints;
+mod counting;
+mod data_loss;
+mod dates;
+mod faults;
+mod patterns;
+mod processes;
+mod stored;
+mod support;
