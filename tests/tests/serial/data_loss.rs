@@ -155,7 +155,11 @@ async fn a_primary_restarted_from_its_snapshot_is_a_new_incarnation() {
     let (mut primary, replica, pair) = (replicating_redis(), replicating_redis(), Pair::new());
     let _link = follow(&replica, &primary).await;
     pair.take(&primary, 5).await;
-    primary.run(&["SAVE"]);
+    // Redis refuses while the process that fed the replica is still there.
+    eventually("the snapshot is saved", async || {
+        redis::cmd("SAVE").exec(&mut primary.client()).is_ok()
+    })
+    .await;
     pair.take(&primary, 3).await;
     primary.kill();
     primary.restart();
@@ -191,11 +195,13 @@ async fn late_copies_of_old_commands_cannot_bring_a_block_back() {
     replay(&redis, &install);
     assert_eq!(take(&orders, 1).await, [4]);
 
-    redis.run(&["FLUSHALL"]);
-    for command in [&install, &ask, &install] {
-        replay(&redis, command);
+    for (commands, expected) in [(vec![&install], 11), (vec![&ask, &install], 21)] {
+        redis.run(&["FLUSHALL"]);
+        for command in commands {
+            replay(&redis, command);
+        }
+        assert_eq!(take(&orders, 1).await, [expected]);
     }
-    assert_eq!(take(&orders, 1).await, [11]);
 }
 
 #[tokio::test]
