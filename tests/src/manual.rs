@@ -5,6 +5,7 @@ mod durability {}
 
 #[doc = include_str!("../../docs/stock.md")]
 mod stock {}
+
 #[doc = include_str!("../../docs/codes.md")]
 mod codes {}
 

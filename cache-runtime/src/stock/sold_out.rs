@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::cache::Backend;
+use crate::backend::Backend;
 
 /// After this many microseconds one caller asks Redis again, while the others still answer from memory.
 const RECHECK: u64 = 500_000;

@@ -7,7 +7,7 @@ use redis::FromRedisValue;
 use super::sold_out::SoldOut;
 use crate::{
     Cache, Error, ErrorKind,
-    cache::Backend,
+    backend::Backend,
     connection::{Command, Connection},
     helper::{check_id, durability::DurabilityCheck, slot_stem},
 };
