@@ -1,4 +1,37 @@
-//! Read-through Redis caching for async functions.
+//! Read-through Redis caching for async functions: no stale read after an eviction, one load per key across
+//! a fleet, and no outage that reaches the caller.
+//!
+//! ```
+//! use cache_runtime::{Cache, redis_cache, redis_evict};
+//!
+//! #[redis_cache(prefix = "price", key = "{sku}", ttl = "5m")]
+//! async fn price(sku: &str) -> std::io::Result<u32> {
+//!     Ok(499) // a slow query
+//! }
+//!
+//! #[redis_evict(prefix = "price", key = "{sku}")]
+//! async fn set_price(sku: &str, cents: u32) {
+//!     // an update and its commit
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let server = cache_runtime::embedded::Server::start()?;
+//! # let url = server.url();
+//! Cache::new(url)?.install()?;
+//! assert_eq!(price("tea").await?, 499);
+//! # Ok(()) }
+//! ```
+//!
+//! Start at [`redis_cache`] and [`Cache`]. The repository's `docs` folder has the manual.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `local` | The `local` option: decoded copies in the process |
+//! | `msgpack` | A [`codec`] |
+//! | `metrics` | The [`Stats`], through the `metrics` facade |
+//! | `cluster`, `sentinel`, `tls` | Redis Cluster, Sentinel and TLS |
+//! | `serial`, `stock`, `codes` | The modules of those names: serial numbers, flash-sale stock, verification codes |
+//! | `embedded` | The module of that name: a private server for tests |
 
 mod attributes;
 mod backend;

@@ -8,7 +8,7 @@ pub use cache_macros::key_in_crate;
 
 use crate::{
     Cache, Cacheable, Options,
-    read_through::{IdMap, Shape},
+    read_through::{IdMap, MapFunctions, Shape},
 };
 pub use crate::{
     key::{KeyWriter, Prefix},
@@ -70,8 +70,12 @@ pub const fn options<'a, R, V: Cacheable, F>(_: &Shape<R, V, F>) -> Options<'a, 
     Options::new()
 }
 
-pub const fn batch_options<'a, R, M: IdMap<K, V>, F, K, V: Cacheable>(
-    _: &Shape<R, M, F>,
+pub const fn map_of<R, M: IdMap<K, V>, F, K, V>(_: &Shape<R, M, F>) -> MapFunctions<K, V, M> {
+    MapFunctions::NEW
+}
+
+pub const fn batch_options<'a, K, V: Cacheable, M>(
+    _: &MapFunctions<K, V, M>,
 ) -> Options<'a, Option<V>> {
     Options::new()
 }

@@ -11,3 +11,15 @@ mod codes {}
 
 #[doc = include_str!("../../docs/serial.md")]
 mod serial {}
+
+#[doc = include_str!("../../README.md")]
+mod readme {}
+
+#[doc = include_str!("../../docs/attributes.md")]
+mod attributes {}
+
+#[doc = include_str!("../../docs/operations.md")]
+mod operations {}
+
+#[doc = include_str!("../../docs/transactions.md")]
+mod transactions {}

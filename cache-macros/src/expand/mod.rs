@@ -10,7 +10,7 @@ use syn::Type;
 pub(crate) use self::key::key;
 use self::{
     key::tagged_key,
-    pieces::{Errors, body, cache_choice, local, options, prefix, shape, site},
+    pieces::{Errors, body, cache_choice, local, options, output_check, prefix, shape, site},
 };
 use crate::{
     parse::Function,
@@ -50,7 +50,8 @@ fn single(
         shape(&function, errors, runtime),
         body(&function, &quote!(), runtime),
     );
-    let (site, options, key) = (site(plan), options(plan, &function), tagged_key(plan));
+    let options = options(plan, output_check("options", "shape", &function, runtime));
+    let (site, key) = (site(plan), tagged_key(plan));
     function.with_body(quote! {
         let #shape_name = #shape;
         let #call = #runtime::__private::#operation::begin(#site, #options, || #key);
@@ -84,11 +85,20 @@ fn batch(plan: &Caching, each: &Batch, errors: Errors, function: Function) -> To
         shape(&function, errors, runtime),
         body(&function, &narrowing, runtime),
     );
-    let (site, options, key) = (site(plan), options(plan, &function), tagged_key(plan));
+    let (map_name, map) = (
+        local("map"),
+        output_check("map_of", "shape", &function, runtime),
+    );
+    let options = options(
+        plan,
+        output_check("batch_options", "map", &function, runtime),
+    );
+    let (site, key) = (site(plan), tagged_key(plan));
     function.with_body(quote! {
         #keep_mut_used
         let #shape_name = #shape;
-        let #call = #runtime::__private::Batch::begin(#site, #options, &#list, |#element| #key);
+        let #map_name = #map;
+        let #call = #runtime::__private::Batch::begin(#site, #options, #map_name, &#list, |#element| #key);
         #call.finish(#shape_name, move |#missing| #body).await
     })
 }

@@ -113,35 +113,40 @@ pub(super) fn prefix(prefix: &Prefix, runtime: &Path) -> TokenStream {
     }
 }
 
-pub(super) fn options(plan: &Caching, function: &Function) -> TokenStream {
-    let runtime = &plan.common.runtime;
-    let defaults = if plan.batch.is_some() {
-        quote!(batch_options)
-    } else {
-        quote!(options)
-    };
-    // A value that can't be cached is reported at the return type.
+/// Calls one of the runtime's checks of the return type on a local, so that its error is shown on that type.
+pub(super) fn output_check(
+    check: &str,
+    argument: &str,
+    function: &Function,
+    runtime: &Path,
+) -> TokenStream {
     let at_output = generated_at(function.output.span());
-    let shape = Ident::new("__shape", at_output);
-    let defaults = quote_spanned!(at_output=> #runtime::__private::#defaults(&#shape));
+    let (check, mut argument) = (Ident::new(check, at_output), local(argument));
+    argument.set_span(at_output);
+    quote_spanned!(at_output=> #runtime::__private::#check(&#argument))
+}
+
+pub(super) fn options(plan: &Caching, defaults: TokenStream) -> TokenStream {
     plan.settings
         .iter()
         .fold(defaults, |options, setting| match setting {
             Setting::Value(method, value) => quote!(#options.#method(#value)),
             Setting::Codec(codec) => quote!(#options.codec::<#codec>()),
             Setting::Time(method, time) => {
-                let time = duration(time);
-                quote!(#options.#method(#time))
+                let span = generated_at(method.span());
+                let time = duration(time, span);
+                quote_spanned!(span=> #options.#method(#time))
             }
         })
 }
 
-fn duration(time: &Time) -> TokenStream {
+fn duration(time: &Time, span: Span) -> TokenStream {
     match time {
         Time::Computed(value) => quote!(#value),
         Time::Fixed(duration) => {
-            let millis = Literal::u128_unsuffixed(duration.as_millis());
-            quote!(::core::time::Duration::from_millis(#millis))
+            let mut millis = Literal::u128_unsuffixed(duration.as_millis());
+            millis.set_span(span);
+            quote_spanned!(span=> ::core::time::Duration::from_millis(#millis))
         }
     }
 }

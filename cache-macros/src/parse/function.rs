@@ -162,7 +162,7 @@ fn arguments(item: &ImplItemFn, prelude: &[Stmt]) -> Vec<Argument> {
     }
 
     let mut arguments = Vec::new();
-    for input in &item.sig.inputs {
+    for (position, input) in item.sig.inputs.iter().enumerate() {
         let FnArg::Typed(parameter) = input else {
             continue;
         };
@@ -172,10 +172,12 @@ fn arguments(item: &ImplItemFn, prelude: &[Stmt]) -> Vec<Argument> {
             .attrs
             .iter()
             .filter(|attribute| attribute.path().is_ident("cfg"));
+        // `#[async_trait]` names a `_` parameter after its position.
+        let is_invented = |name: &Ident| !prelude.is_empty() && *name == format!("__arg{position}");
         let named = bindings
             .0
             .into_iter()
-            .filter(|binding| !binding.ident.to_string().starts_with("__arg"));
+            .filter(|binding| !is_invented(&binding.ident));
         arguments.extend(named.map(|binding| Argument {
             name: binding.ident.clone(),
             is_mutable: binding.mutability.is_some(),

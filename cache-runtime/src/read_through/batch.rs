@@ -1,60 +1,7 @@
 //! Reading many ids through the cache, each as an entry of its own.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    hash::{BuildHasher, Hash},
-};
-
-use super::{Ended, Options, Shape, Site, reader::Start};
+use super::{Ended, IdMap, MapFunctions, Options, Shape, Site, reader::Start};
 use crate::{Cache, TaggedKey, context, entry::Lookup, key::Prefix};
-
-/// What a batch function returns: a `HashMap` or a `BTreeMap`.
-#[diagnostic::on_unimplemented(
-    message = "a `batch` function can't return `{Self}`",
-    label = "not a map from ids to values",
-    note = "return a `HashMap` or a `BTreeMap`, in a `Result` or not"
-)]
-pub trait IdMap<K, V>: Default {
-    /// Inserts a value.
-    fn put(&mut self, id: K, value: V);
-    /// Removes an id's value, and gives it.
-    fn take(&mut self, id: &K) -> Option<V>;
-    /// For each id, whether this is its first appearance.
-    fn firsts(ids: &[K]) -> Vec<bool>;
-}
-
-#[diagnostic::do_not_recommend]
-impl<K: Hash + Eq, V, S: BuildHasher + Default> IdMap<K, V> for HashMap<K, V, S> {
-    fn put(&mut self, id: K, value: V) {
-        self.insert(id, value);
-    }
-
-    fn take(&mut self, id: &K) -> Option<V> {
-        self.remove(id)
-    }
-
-    fn firsts(ids: &[K]) -> Vec<bool> {
-        let mut seen =
-            HashSet::with_capacity_and_hasher(ids.len(), foldhash::fast::RandomState::default());
-        ids.iter().map(|id| seen.insert(id)).collect()
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<K: Ord, V> IdMap<K, V> for BTreeMap<K, V> {
-    fn put(&mut self, id: K, value: V) {
-        self.insert(id, value);
-    }
-
-    fn take(&mut self, id: &K) -> Option<V> {
-        self.remove(id)
-    }
-
-    fn firsts(ids: &[K]) -> Vec<bool> {
-        let mut seen = BTreeSet::new();
-        ids.iter().map(|id| seen.insert(id)).collect()
-    }
-}
 
 /// A batch of ids `I`, for a map `M` from `K` to `V`, that has borrowed all it needs of the arguments.
 #[doc(hidden)]
@@ -63,7 +10,9 @@ pub struct Batch<'a, I, K, V, M> {
     wanted: Vec<Wanted<I, V>>,
     lookup: Option<Box<Lookup>>,
     options: Options<'a, Option<V>>,
-    map: MapFunctions<I, K, V, M>,
+    map: MapFunctions<K, V, M>,
+    key_of: fn(&I) -> K,
+    copy: fn(&I) -> I,
 }
 
 struct Wanted<I, V> {
@@ -76,35 +25,20 @@ enum Answer<V> {
     Known(Option<V>),
 }
 
-/// [`IdMap`] and the ids' bounds as function pointers, for the reason that [`Shape`] gives.
-struct MapFunctions<I, K, V, M> {
-    empty: fn() -> M,
-    put: fn(&mut M, K, V),
-    take: fn(&mut M, &K) -> Option<V>,
-    key_of: fn(&I) -> K,
-    copy: fn(&I) -> I,
-}
-
 #[doc(hidden)]
 impl<'a, I, K, V, M> Batch<'a, I, K, V, M> {
     pub fn begin(
         site: Site<'_>,
         options: Options<'a, Option<V>>,
+        map: MapFunctions<K, V, M>,
         ids: &[I],
         key: impl Fn(&I) -> TaggedKey,
     ) -> Self
     where
         I: Clone + Into<K>,
-        M: IdMap<K, V>,
     {
-        let map = MapFunctions {
-            empty: M::default,
-            put: M::put,
-            take: M::take,
-            key_of: |id: &I| id.clone().into(),
-            copy: I::clone,
-        };
-        let firsts = M::firsts(&ids.iter().map(map.key_of).collect::<Vec<_>>());
+        let key_of = |id: &I| id.clone().into();
+        let firsts = (map.firsts)(&ids.iter().map(key_of).collect::<Vec<_>>());
         let distinct = ids
             .iter()
             .zip(firsts)
@@ -125,6 +59,8 @@ impl<'a, I, K, V, M> Batch<'a, I, K, V, M> {
             lookup,
             options,
             map,
+            key_of,
+            copy: I::clone,
         }
     }
 
@@ -145,7 +81,7 @@ impl<'a, I, K, V, M> Batch<'a, I, K, V, M> {
         }
         let missing: Vec<_> = self
             .unknown()
-            .map(|wanted| (self.map.copy)(&wanted.id))
+            .map(|wanted| (self.copy)(&wanted.id))
             .collect();
         if missing.is_empty() {
             let empty = (self.map.empty)();
@@ -172,7 +108,7 @@ impl<'a, I, K, V, M> Batch<'a, I, K, V, M> {
             Ok(mut loaded) => {
                 let stored = load.store(&mut |index, limit, meter| {
                     let wanted = &mut self.wanted[index];
-                    let value = (self.map.take)(&mut loaded, &(self.map.key_of)(&wanted.id));
+                    let value = (self.map.take)(&mut loaded, &(self.key_of)(&wanted.id));
                     let storable = self.options.storable(&value, limit, meter);
                     wanted.answer = Answer::Known(value);
                     storable
@@ -204,7 +140,7 @@ impl<'a, I, K, V, M> Batch<'a, I, K, V, M> {
     fn complete(self, mut loaded: M) -> M {
         for Wanted { id, answer } in self.wanted {
             if let Answer::Known(Some(value)) = answer {
-                (self.map.put)(&mut loaded, (self.map.key_of)(&id), value);
+                (self.map.put)(&mut loaded, (self.key_of)(&id), value);
             }
         }
         loaded
@@ -252,7 +188,13 @@ impl Cache {
             cache: Some(self),
             prefix: Prefix::Named(prefix),
         };
-        let batch = Batch::<I, I, T, M>::begin(site, options.into(), ids, |id| key(id).into());
+        let batch = Batch::begin(
+            site,
+            options.into(),
+            MapFunctions::<I, T, M>::NEW,
+            ids,
+            |id| key(id).into(),
+        );
         batch.finish(Shape::FALLIBLE, load).await
     }
 }

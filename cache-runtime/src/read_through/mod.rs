@@ -1,6 +1,7 @@
 //! Typed read-through: from a function's values and errors to entries, and back.
 
 mod batch;
+mod id_map;
 #[cfg(feature = "local")]
 mod local;
 mod options;
@@ -13,7 +14,8 @@ mod update;
 pub(crate) use self::local::Copies;
 use self::shape::Ended;
 pub use self::{
-    batch::{Batch, IdMap},
+    batch::Batch,
+    id_map::{IdMap, MapFunctions},
     options::Options,
     reader::Site,
     shape::Shape,

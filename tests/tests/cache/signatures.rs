@@ -219,6 +219,22 @@ async fn async_trait_methods_through_dyn() {
 }
 
 #[tokio::test]
+async fn async_trait_default_keys_use_the_names_as_written() {
+    #[async_trait]
+    trait Grid {
+        #[redis_cache(prefix = "cell")]
+        async fn cell((x, y): (u8, u8), _: u8, __arg9: u8) -> u8 {
+            ran();
+            x + y
+        }
+    }
+    impl Grid for Shop {}
+    let (redis, cache) = setup();
+    assert_hit(&cache, async || Shop::cell((1, 2), 3, 4).await).await;
+    assert_eq!(redis.keys(), ["cache:cell:1:2:4"]);
+}
+
+#[tokio::test]
 async fn generics_lifetimes_and_where_clauses() {
     #[redis_cache]
     async fn default_of<T: Default + Serialize + DeserializeOwned>() -> T {
