@@ -133,20 +133,20 @@ pub(super) fn options(plan: &Caching, defaults: TokenStream) -> TokenStream {
             Setting::Value(method, value) => quote!(#options.#method(#value)),
             Setting::Codec(codec) => quote!(#options.codec::<#codec>()),
             Setting::Time(method, time) => {
-                let span = generated_at(method.span());
-                let time = duration(time, span);
-                quote_spanned!(span=> #options.#method(#time))
+                // An unmet bound is shown on the option's name only if that is generated like the rest of the call.
+                let method = Ident::new(&method.to_string(), generated_at(method.span()));
+                let time = duration(time);
+                quote_spanned!(method.span()=> #options.#method(#time))
             }
         })
 }
 
-fn duration(time: &Time, span: Span) -> TokenStream {
+fn duration(time: &Time) -> TokenStream {
     match time {
         Time::Computed(value) => quote!(#value),
         Time::Fixed(duration) => {
-            let mut millis = Literal::u128_unsuffixed(duration.as_millis());
-            millis.set_span(span);
-            quote_spanned!(span=> ::core::time::Duration::from_millis(#millis))
+            let millis = Literal::u128_unsuffixed(duration.as_millis());
+            quote!(::core::time::Duration::from_millis(#millis))
         }
     }
 }

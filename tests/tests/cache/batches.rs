@@ -12,7 +12,7 @@ use std::{
 use async_trait::async_trait;
 use cache_runtime::{Cache, key, redis_cache};
 use futures_util::future::join_all;
-use tests::{PATIENT, Proxy, Redis, eventually, within};
+use tests::{Gate, PATIENT, Proxy, Redis, eventually, within};
 
 use crate::row::Broken;
 
@@ -226,6 +226,40 @@ async fn overlapping_batches_in_different_processes_never_deadlock_and_load_each
             "round {round}: {loaded:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_batch_lets_go_of_later_keys_before_it_waits() {
+    let (redis, table, gate) = (Redis::start(), Table::default(), Gate::default());
+    let proxy = Proxy::to(&redis).await;
+    let cache = Cache::builder(proxy.url())
+        .timeout(PATIENT)
+        .max_wait(Duration::from_mins(1));
+    let (cache, other) = (cache.build().unwrap(), redis.cache());
+    items(&cache, &table, &[9]).await.unwrap();
+
+    // The batch bids for 1, 2 and 3, and finds that another process has just taken 2.
+    let bids = proxy.hold_request("replace");
+    let rival = async {
+        bids.reached_by(1).await;
+        let held = async || {
+            gate.pass().await;
+            Ok::<_, Broken>(Some(4))
+        };
+        other.get_or_load("item", key!(2), PATIENT, held).await
+    };
+    let referee = async {
+        gate.reached_by(1).await;
+        bids.open();
+        let held = ["cache:item:1", "cache:item:2", "cache:item:9"];
+        eventually("only 1 and 2 are leased", async || redis.keys() == held).await;
+        gate.open();
+    };
+    let (batch, _, ()) = tokio::join!(items(&cache, &table, &[3, 2, 1]), rival, referee);
+    assert_eq!(
+        (batch, table.take_queries()),
+        (Ok(rows(&[1, 2, 3])), vec![vec![9], vec![3, 1]])
+    );
 }
 
 #[tokio::test]

@@ -99,17 +99,22 @@ async fn a_failed_reload_serves_the_old_value_reports_the_error_and_pauses() {
 
 #[tokio::test]
 async fn a_value_evicted_during_its_reload_does_not_cover_the_failure() {
-    for evicted in [ENTRY, "tag:rows"] {
+    let evictions: [&[&str]; 3] = [
+        &["DEL", ENTRY],
+        &["DEL", "tag:rows"],
+        &["SET", "tag:rows", "the tag's 2nd go"],
+    ];
+    for eviction in evictions {
         let redis = Redis::start();
         let (cache, row) = gone_stale(&redis, tagged(), LONG).await;
         let (gate, reload) = row.slow_get_with(&cache, tagged(), options(LONG)).await;
-        redis.run(&["DEL", evicted]);
+        redis.run(eviction);
         row.set_broken(true);
         gate.open();
         assert_eq!(
             (reload.await.unwrap(), read(&cache, &row).await),
             (Err(Broken), Err(Broken)),
-            "{evicted}"
+            "{eviction:?}"
         );
     }
 }
