@@ -1,0 +1,194 @@
+//! Reads that go to Redis.
+
+use anyhow::{Context, Result, ensure};
+
+use super::{HOT_IDS, title};
+use crate::{
+    database::{Ids, Size, expect_reads},
+    link::RoundTrips,
+    load::{CROWD, Load, Sample},
+    peers::{
+        Peer::{self, ByHand, Cached, Ours, OursPacked},
+        by_hand, ours, with_cached,
+    },
+    report::{
+        P50, P99, RATE, Table,
+        Target::{AtLeast, AtMost},
+    },
+    rig::{Rig, Rounds},
+};
+
+const BATCH: u64 = 100;
+
+pub async fn hits(rig: &Rig) -> Result<Vec<Table>> {
+    let peers = [Ours, OursPacked, ByHand, Cached];
+    let small = direct_hits(rig, &peers, Size::Small, CROWD)
+        .await?
+        .ratio(RATE, Ours, ByHand, Some(AtLeast(1.5)))
+        .ratio(RATE, Ours, Cached, Some(AtLeast(1.5)));
+    let large = direct_hits(rig, &peers, Size::Large, CROWD)
+        .await?
+        .ratio(RATE, Ours, ByHand, Some(AtLeast(1.1)))
+        .ratio(RATE, OursPacked, Cached, Some(AtLeast(1.0)));
+    Ok(vec![small.charted(), large.charted()])
+}
+
+pub async fn latency(rig: &Rig) -> Result<Vec<Table>> {
+    let mut tables = Vec::new();
+    for size in [Size::Small, Size::Large] {
+        let table = direct_hits(rig, &[Ours, ByHand, Cached], size, 1).await?;
+        tables.push(
+            table
+                .ratio(P50, Ours, ByHand, Some(AtMost(1.25)))
+                .ratio(P50, Ours, Cached, None),
+        );
+    }
+    Ok(tables)
+}
+
+async fn direct_hits(rig: &Rig, contenders: &[Peer], size: Size, tasks: u64) -> Result<Table> {
+    let (peers, ids) = (rig.peers, Ids::fresh(size, HOT_IDS));
+    let title = title(&format!("Redis hits, {}", size.name()), tasks);
+    rig.measure(
+        &title,
+        Rounds::Warmed,
+        contenders,
+        [RATE, P50, P99],
+        async |peer| {
+            peers.warm(peer, ids).await?;
+            let hit = move |call| async move {
+                peers
+                    .read(peer, ids.pick(call))
+                    .await?
+                    .check(ids.pick(call))
+            };
+            expect_reads(|_| 0, Load::Timed(rig.turn).run(tasks, hit))
+                .await
+                .map(rate_and_latency)
+        },
+    )
+    .await
+}
+
+pub async fn delayed(rig: &Rig) -> Result<Vec<Table>> {
+    let (peers, ids) = (rig.peers, Ids::fresh(Size::Small, HOT_IDS));
+    let turn = async |peer, tasks| {
+        peers.warm(peer, ids).await?;
+        let hit = move |call| async move {
+            let id = ids.pick(call);
+            match peer {
+                Ours => ours::order_in(&peers.delayed_cache, id).await.check(id),
+                ByHand => by_hand::order(peers.delayed_redis.clone(), id)
+                    .await?
+                    .check(id),
+                _ => with_cached::delayed_order(id).await?.check(id),
+            }
+        };
+        expect_reads(|_| 0, Load::Timed(rig.turn).run(tasks, hit))
+            .await
+            .map(rate_and_latency)
+    };
+    rig.link.calibrate()?;
+    let mut tables = Vec::new();
+    for tasks in [1, CROWD] {
+        let title = title("Redis hits over a 1 ms link, 300 B", tasks);
+        let table = rig
+            .measure(
+                &title,
+                Rounds::Warmed,
+                &[Ours, ByHand, Cached],
+                [RATE, P50, P99],
+                async |peer| turn(peer, tasks).await,
+            )
+            .await?;
+        let RoundTrips { direct, linked } = rig.link.round_trips()?;
+        tables.push(
+            table
+                .ratio(P50, Ours, ByHand, None)
+                .ratio(P99, Ours, ByHand, Some(AtMost(1.25)))
+                .note(format!(
+                    "A PING took {linked:.2?} through the link, and {direct:.2?} without it."
+                )),
+        );
+    }
+    Ok(tables)
+}
+
+pub async fn misses(rig: &Rig) -> Result<Vec<Table>> {
+    // Redis is emptied before each turn, so the calls can count on from one id.
+    let (peers, ids) = (rig.peers, Ids::fresh(Size::Small, 1));
+    let title = title("Distinct misses, 300 B", CROWD);
+    let table = rig
+        .measure(
+            &title,
+            Rounds::Warmed,
+            &[Ours, ByHand, Cached],
+            [RATE, P50, P99],
+            async |peer| {
+                rig.empty_caches().await?;
+                let miss = move |call| async move {
+                    peers.read(peer, ids.nth(call)).await?.check(ids.nth(call))
+                };
+                let sample = expect_reads(
+                    |sample: &Sample| sample.calls,
+                    Load::Timed(rig.turn).run(CROWD, miss),
+                )
+                .await?;
+                let stored: u64 = rig.ask(&["DBSIZE"]).await?;
+                ensure!(
+                    stored == sample.calls,
+                    "{} misses stored {stored} entries",
+                    sample.calls
+                );
+                Ok(rate_and_latency(sample))
+            },
+        )
+        .await?;
+    let table = table
+        .ratio(RATE, Ours, ByHand, Some(AtLeast(0.6)))
+        .ratio(RATE, Ours, Cached, None);
+    Ok(vec![table.charted()])
+}
+
+pub async fn batch(rig: &Rig) -> Result<Vec<Table>> {
+    let (peers, ids) = (rig.peers, Ids::fresh(Size::Small, HOT_IDS));
+    let read = move |peer, call: u64| async move {
+        let wanted: Vec<_> = (0..BATCH)
+            .map(|n| ids.nth((call * BATCH + n) % ids.count))
+            .collect();
+        let orders = match peer {
+            Ours => ours::orders(&wanted).await,
+            _ => by_hand::orders(peers.redis.clone(), &wanted).await?,
+        };
+        wanted
+            .iter()
+            .try_for_each(|id| orders.get(id).context("a batch lacks an order")?.check(*id))
+    };
+    let mut tables = Vec::new();
+    for tasks in [1, CROWD] {
+        let title = title("Batches of 100 hits, 300 B", tasks);
+        let table = rig
+            .measure(
+                &title,
+                Rounds::Warmed,
+                &[Ours, ByHand],
+                [RATE, P50, P99],
+                async |peer| {
+                    let read = move |call| read(peer, call);
+                    Load::Calls(ids.count / BATCH).run(1, read).await?;
+                    expect_reads(|_| 0, Load::Timed(rig.turn).run(tasks, read))
+                        .await
+                        .map(rate_and_latency)
+                },
+            )
+            .await?;
+        tables.push(table.ratio(RATE, Ours, ByHand, Some(AtLeast(0.9))));
+    }
+    Ok(tables)
+}
+
+fn rate_and_latency(sample: Sample) -> [f64; 3] {
+    let rate = sample.rate();
+    let [p50, p99] = sample.latencies.p50_and_p99();
+    [rate, p50, p99]
+}
