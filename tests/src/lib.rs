@@ -6,19 +6,23 @@
     reason = "these fail the calling test by panicking"
 )]
 
+mod cluster;
 mod logs;
 #[cfg(doctest)]
 mod manual;
 mod one_node;
 mod probes;
 mod proxy;
+mod sentinel;
 mod server;
 mod worker;
 
 pub use self::{
+    cluster::{Cluster, Migration},
     logs::Logs,
     probes::{Gate, Runs, eventually, seeded, within},
     proxy::Proxy,
+    sentinel::Sentinels,
     server::{PATIENT, Redis},
     worker::{Worker, await_go},
 };

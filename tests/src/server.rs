@@ -1,6 +1,12 @@
 //! A real server that a test can inspect and break.
 
-use std::{path::Path, process::Command, time::Duration};
+use std::{
+    fs,
+    path::Path,
+    process::Command,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    time::Duration,
+};
 
 use cache_runtime::{
     Cache, CacheBuilder,
@@ -15,6 +21,7 @@ pub const PATIENT: Duration = Duration::from_secs(5);
 /// A private server whose folder and port survive a restart.
 pub struct Redis {
     server: Option<Server>,
+    frozen: AtomicBool,
     builder: ServerBuilder,
     port: u16,
     folder: TempDir,
@@ -28,8 +35,19 @@ impl Redis {
 
     /// Starts a server with these `redis.conf` directives.
     pub fn with_config(config: &[(&str, &str)]) -> Self {
+        Self::launch(Server::builder(), tempfile::tempdir().unwrap(), config)
+    }
+
+    /// Starts a sentinel with this `sentinel.conf`.
+    pub(crate) fn sentinel(file_text: &str, config: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let mut builder = Server::builder().data_dir(folder.path());
+        let file = folder.path().join("sentinel.conf");
+        fs::write(&file, file_text).unwrap();
+        Self::launch(Server::builder().sentinel(file), folder, config)
+    }
+
+    fn launch(builder: ServerBuilder, folder: TempDir, config: &[(&str, &str)]) -> Self {
+        let mut builder = builder.data_dir(folder.path());
         for (directive, value) in config {
             builder = builder.config(directive, value);
         }
@@ -44,6 +62,7 @@ impl Redis {
             builder: builder.port(server.port()),
             port: server.port(),
             server: Some(server),
+            frozen: AtomicBool::new(false),
             folder,
         }
     }
@@ -56,6 +75,12 @@ impl Redis {
     /// The server's URL.
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    /// The servers as a URL lists them.
+    pub(crate) fn hosts(servers: &[Self]) -> String {
+        let hosts = servers.iter().map(|s| format!("127.0.0.1:{}", s.port));
+        hosts.collect::<Vec<_>>().join(",")
     }
 
     /// Where the server keeps its files.
@@ -122,6 +147,7 @@ impl Redis {
     pub fn kill(&mut self) {
         self.signal("KILL");
         self.server = None;
+        self.frozen.store(false, SeqCst);
     }
 
     /// Starts a killed server again, on the same port and files.
@@ -132,12 +158,29 @@ impl Redis {
 
     /// Stops the process, leaving its sockets open.
     pub fn freeze(&self) {
+        self.frozen.store(true, SeqCst);
         self.signal("STOP");
     }
 
     /// Undoes [`freeze`](Self::freeze).
     pub fn thaw(&self) {
         self.signal("CONT");
+        self.frozen.store(false, SeqCst);
+    }
+
+    /// Neither killed nor frozen.
+    pub fn is_running(&self) -> bool {
+        self.server.is_some() && !self.frozen.load(SeqCst)
+    }
+
+    /// Whether the server, which must be running, takes itself for a primary.
+    pub fn is_primary(&self) -> bool {
+        self.info("role").as_deref() == Some("master")
+    }
+
+    /// Whether the server, which must be running, is a replica in touch with its primary.
+    pub fn is_replicating(&self) -> bool {
+        self.info("master_link_status").as_deref() == Some("up")
     }
 
     fn signal(&self, name: &str) {

@@ -86,6 +86,7 @@ pub struct ServerBuilder {
     port: Option<u16>,
     data_dir: Option<PathBuf>,
     config: Vec<OsString>,
+    sentinel_file: Option<PathBuf>,
 }
 
 impl ServerBuilder {
@@ -105,6 +106,13 @@ impl ServerBuilder {
     pub fn config(mut self, directive: &str, value: impl Into<OsString>) -> Self {
         self.config
             .extend([format!("--{directive}").into(), value.into()]);
+        self
+    }
+
+    /// Runs a sentinel with this configuration file instead. For this crate's own tests.
+    #[doc(hidden)]
+    pub fn sentinel(mut self, file: impl Into<PathBuf>) -> Self {
+        self.sentinel_file = Some(file.into());
         self
     }
 
@@ -139,6 +147,7 @@ impl ServerBuilder {
             port,
             data_dir: self.data_dir.as_deref(),
             config: &self.config,
+            sentinel_file: self.sentinel_file.as_deref(),
         })?;
         let url = format!("redis://127.0.0.1:{port}");
         Ok(Server { process, port, url })

@@ -20,6 +20,7 @@ pub(super) struct Launch<'a> {
     pub(super) port: u16,
     pub(super) data_dir: Option<&'a Path>,
     pub(super) config: &'a [OsString],
+    pub(super) sentinel_file: Option<&'a Path>,
 }
 
 #[derive(Debug)]
@@ -44,10 +45,12 @@ impl Process {
         let supervisor = Command::new("/bin/sh")
             .args(["-c", include_str!("supervise.sh"), "embedded-redis", signal])
             .args([folder.path(), &program])
+            .args(launch.sentinel_file)
             .args(["--bind", "127.0.0.1", "--port", &launch.port.to_string()])
             .args(["--save", "", "--dir"])
             .arg(data_dir)
             .args(launch.config)
+            .args(launch.sentinel_file.map(|_| "--sentinel"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(log.try_clone()?)
@@ -89,7 +92,7 @@ impl Process {
             if exited || Instant::now() > deadline {
                 return Err(io::Error::other(format!("its log says:\n{}", log.trim())));
             }
-            if log.contains("Ready to accept connections") {
+            if log.contains("Ready to accept connections") || log.contains("Sentinel ID is") {
                 return Ok(());
             }
             thread::sleep(Duration::from_millis(2));
