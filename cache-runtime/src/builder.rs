@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use crate::{
     Cache, Error,
     backend::Backend,
-    connection::{Address, Connection},
+    connection::{Access, Connection, Topology},
     key::Keyspace,
 };
 
@@ -41,6 +41,7 @@ pub(crate) struct Settings {
 #[must_use]
 pub struct CacheBuilder {
     url: String,
+    access: Access,
     namespace: Option<String>,
     settings: Settings,
 }
@@ -49,6 +50,7 @@ impl CacheBuilder {
     pub(crate) fn new(url: &str) -> Self {
         Self {
             url: url.to_owned(),
+            access: Access::default(),
             namespace: None,
             settings: Settings {
                 timeout: Duration::from_millis(500),
@@ -107,13 +109,40 @@ impl CacheBuilder {
         self
     }
 
+    /// Trusts the certificate authorities in this PEM text, in place of the system's. For a `rediss` URL.
+    #[cfg(feature = "tls")]
+    pub fn tls_ca(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.access.tls.ca = Some(pem.into());
+        self
+    }
+
+    /// Shows the servers this certificate chain, signing with this private key. Both are PEM text.
+    /// For a `rediss` URL.
+    #[cfg(feature = "tls")]
+    pub fn tls_client_certificate(
+        mut self,
+        chain_pem: impl Into<Vec<u8>>,
+        key_pem: impl Into<Vec<u8>>,
+    ) -> Self {
+        self.access.tls.client = Some((chain_pem.into(), key_pem.into()));
+        self
+    }
+
+    /// Logs in to the sentinels. The login in the URL is the primary's, and they never get it. With
+    /// `requirepass`, the user is `default`.
+    #[cfg(feature = "sentinel")]
+    pub fn sentinel_login(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
+        self.access.sentinel_login = Some((user.into(), password.into()));
+        self
+    }
+
     /// Makes the cache, which connects in the background.
     ///
     /// # Errors
     /// If the URL or a setting is invalid. Redis being away is no error: see [`Cache::ping`].
     pub fn build(self) -> Result<Cache, Error> {
         let settings = self.settings;
-        let address = Address::parse(&self.url)?;
+        let topology = Topology::new(&self.url, &self.access)?;
         let keyspace = self
             .namespace
             .as_deref()
@@ -130,13 +159,13 @@ impl CacheBuilder {
                 return Err(Error::invalid_input(message));
             }
         }
-        let connection = Connection::open(address, settings.timeout)?;
+        let connection = Connection::open(topology, settings.timeout)?;
         let backend = Backend::start(connection, keyspace.unwrap_or_default(), settings);
         Ok(Cache::on(backend))
     }
 }
 
-/// Leaves out the URL, which may hold a password.
+/// Leaves out the URL, the logins and the keys.
 impl fmt::Debug for CacheBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CacheBuilder")

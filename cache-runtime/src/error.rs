@@ -29,6 +29,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// Redis rejected the user name or password, or wants one.
     Authentication,
+    /// The TLS handshake failed: one side doesn't accept the other's certificate, say.
+    Tls,
     /// Redis can't be reached, or didn't answer in time.
     Unavailable,
     /// Redis answered with an error: it is full or read-only, say, or the user lacks a permission.

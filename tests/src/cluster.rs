@@ -66,8 +66,9 @@ impl Cluster {
                 let last = (SLOTS * (index + 1) / PRIMARIES - 1).to_string();
                 node.run(&["CLUSTER", "ADDSLOTSRANGE", &first, &last]);
             }
+            let port = node.tls_port().unwrap_or(node.port()).to_string();
             for other in &nodes[..index] {
-                other.run(&["CLUSTER", "MEET", "127.0.0.1", &node.port().to_string()]);
+                other.run(&["CLUSTER", "MEET", "127.0.0.1", &port]);
             }
         }
         for (replica, primary) in nodes[PRIMARIES..].iter().zip(&ids) {
@@ -227,13 +228,19 @@ impl Migration<'_> {
         keys.len()
     }
 
-    /// Moves the remaining keys and hands the slot over.
+    /// Moves the remaining keys, hands the slot over, and waits until every node knows.
     pub async fn finish(self) {
+        let cluster = self.cluster;
+        self.hand_over();
+        cluster.settled().await;
+    }
+
+    /// Moves the remaining keys and hands the slot over. Only the two nodes know at once.
+    pub fn hand_over(self) {
         while self.move_keys(100) > 0 {}
         let Cluster { nodes, ids } = self.cluster;
         for node in [self.to, self.from] {
             nodes[node].run(&["CLUSTER", "SETSLOT", &self.slot, "NODE", &ids[self.to]]);
         }
-        self.cluster.settled().await;
     }
 }

@@ -6,6 +6,7 @@
     reason = "these fail the calling test by panicking"
 )]
 
+mod certificates;
 mod cluster;
 mod logs;
 #[cfg(doctest)]
@@ -18,6 +19,7 @@ mod server;
 mod worker;
 
 pub use self::{
+    certificates::{Authority, Identity},
     cluster::{Cluster, Migration},
     logs::Logs,
     probes::{Gate, Runs, eventually, seeded, within},

@@ -21,5 +21,8 @@ mod attributes {}
 #[doc = include_str!("../../docs/operations.md")]
 mod operations {}
 
+#[doc = include_str!("../../docs/topologies.md")]
+mod topologies {}
+
 #[doc = include_str!("../../docs/transactions.md")]
 mod transactions {}

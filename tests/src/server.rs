@@ -24,6 +24,8 @@ pub struct Redis {
     frozen: AtomicBool,
     builder: ServerBuilder,
     port: u16,
+    tls_port: Option<u16>,
+    scheme: &'static str,
     folder: TempDir,
 }
 
@@ -33,13 +35,14 @@ impl Redis {
         Self::with_config(&[])
     }
 
-    /// Starts a server with these `redis.conf` directives.
+    /// Starts a server with these `redis.conf` directives. With a certificate among them it gets a
+    /// second port, for TLS.
     pub fn with_config(config: &[(&str, &str)]) -> Self {
         Self::launch(Server::builder(), tempfile::tempdir().unwrap(), config)
     }
 
     /// Starts a sentinel with this `sentinel.conf`.
-    pub(crate) fn sentinel(file_text: &str, config: &[(&str, &str)]) -> Self {
+    pub fn sentinel(file_text: &str, config: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("sentinel.conf");
         fs::write(&file, file_text).unwrap();
@@ -52,15 +55,29 @@ impl Redis {
             builder = builder.config(directive, value);
         }
         // Below the range that the system hands out, so no other socket takes the port during a restart.
-        let mut attempts =
-            (0..20).map(|_| builder.clone().port(fastrand::u16(10_000..22_000)).start());
+        let any_port = || fastrand::u16(10_000..22_000);
+        let has_tls = config.iter().any(|(name, _)| *name == "tls-cert-file");
+        let mut attempts = (0..20).map(|_| {
+            let tls_port = has_tls.then(any_port);
+            let mut builder = builder.clone().port(any_port());
+            if let Some(port) = tls_port {
+                builder = builder.config("tls-port", port.to_string());
+            }
+            builder.start().map(|server| (server, builder, tls_port))
+        });
         let first = attempts.next().unwrap();
-        let server = first
+        let (server, builder, tls_port) = first
             .or_else(|error| attempts.find_map(Result::ok).ok_or(error))
             .unwrap();
         Self {
-            builder: builder.port(server.port()),
+            builder,
             port: server.port(),
+            tls_port,
+            scheme: if config.contains(&("cluster-enabled", "yes")) {
+                "redis+cluster"
+            } else {
+                "redis"
+            },
             server: Some(server),
             frozen: AtomicBool::new(false),
             folder,
@@ -70,6 +87,11 @@ impl Redis {
     /// The port on `127.0.0.1`.
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// The port for TLS, if the server has a certificate.
+    pub fn tls_port(&self) -> Option<u16> {
+        self.tls_port
     }
 
     /// The server's URL.
@@ -90,7 +112,7 @@ impl Redis {
 
     /// A builder with the [`PATIENT`] timeout.
     pub fn builder(&self) -> CacheBuilder {
-        Cache::builder(self.url()).timeout(PATIENT)
+        Cache::builder(format!("{}://127.0.0.1:{}", self.scheme, self.port)).timeout(PATIENT)
     }
 
     /// A new cache, which shares nothing with any other, like another process.

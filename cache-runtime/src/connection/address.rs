@@ -1,42 +1,57 @@
-//! Redis URLs.
+//! One server: where it is, how to log in, and what it should turn out to be.
 
 use std::fmt;
 
-use redis::{ConnectionInfo, IntoConnectionInfo, io::tcp::TcpSettings};
-use url::Url;
+#[cfg(any(feature = "cluster", feature = "sentinel"))]
+use redis::ConnectionAddr;
+use redis::{ConnectionInfo, io::tcp::TcpSettings};
 
-use crate::{Error, ErrorKind};
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Standalone,
+    ClusterNode,
+    Sentinel,
+    /// The server that the sentinels name.
+    Primary,
+}
 
-/// Where Redis is and how to log in. Prints without the credentials.
+/// Prints without the credentials.
 #[derive(Clone)]
-pub(crate) struct Address(ConnectionInfo);
+pub(super) struct Address {
+    pub(super) info: ConnectionInfo,
+    pub(super) role: Role,
+}
 
 impl Address {
-    pub(crate) fn parse(text: &str) -> Result<Self, Error> {
-        let url = Url::parse(text).map_err(invalid)?;
-        match url.scheme() {
-            "redis" | "valkey" | "redis+unix" | "valkey+unix" | "unix" => {}
-            _ => return Err(invalid("it must start with redis:// or redis+unix://")),
-        }
-        let info = url.into_connection_info().map_err(invalid)?;
-        let no_delay = TcpSettings::default().set_nodelay(true);
-        Ok(Self(info.set_tcp_settings(no_delay)))
+    pub(super) fn new(info: ConnectionInfo, role: Role) -> Self {
+        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        Self { info, role }
     }
 
-    pub(super) fn info(&self) -> &ConnectionInfo {
-        &self.0
+    /// Another server, with the same login and TLS settings. An empty host means the same host.
+    #[cfg(any(feature = "cluster", feature = "sentinel"))]
+    pub(super) fn at(&self, other_host: &str, other_port: u16) -> Self {
+        let mut addr = self.info.addr().clone();
+        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
+            &mut addr
+        {
+            if !other_host.is_empty() {
+                other_host.clone_into(host);
+            }
+            *port = other_port;
+        }
+        Self::new(self.info.clone().set_addr(addr), self.role)
     }
 }
 
-/// The URL itself stays out of the message, because it may hold a password.
-fn invalid(cause: impl fmt::Display) -> Error {
-    let example = "redis://[user:password@]host[:port][/database]";
-    let message = format!("invalid Redis URL: {cause}; the usual form is {example}");
-    Error::new(ErrorKind::InvalidUrl, message)
+impl PartialEq for Address {
+    fn eq(&self, other: &Self) -> bool {
+        self.info.addr() == other.info.addr()
+    }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.addr().fmt(f)
+        self.info.addr().fmt(f)
     }
 }

@@ -25,41 +25,59 @@ impl Script {
         call.script = Some(self);
         keys.iter().fold(call.arg(keys.len()), Command::key)
     }
-
-    /// The `EVAL` that does what the given `EVALSHA` would.
-    pub(super) fn spelled_out(&self, by_hash: &Cmd) -> Cmd {
-        let mut eval = redis::cmd("EVAL");
-        eval.arg(self.source);
-        for arg in by_hash.args_iter().skip(2) {
-            if let Arg::Simple(bytes) = arg {
-                eval.arg(bytes);
-            }
-        }
-        eval
-    }
 }
 
 #[derive(Clone)]
 pub(crate) struct Command {
     cmd: Cmd,
     script: Option<&'static Script>,
+    /// The place of the first key among the words.
+    routing_key: Option<usize>,
+}
+
+/// The command in a form that needs no loaded script: `EVAL` in place of `EVALSHA`.
+pub(super) fn spelled_out(sent: &Cmd, script: Option<&Script>) -> Cmd {
+    let Some(script) = script else {
+        return sent.clone();
+    };
+    let mut eval = redis::cmd("EVAL");
+    eval.arg(script.source);
+    for arg in sent.args_iter().skip(2) {
+        if let Arg::Simple(bytes) = arg {
+            eval.arg(bytes);
+        }
+    }
+    eval
 }
 
 impl Command {
     pub(crate) fn new(name: &str) -> Self {
         let mut cmd = Cmd::with_capacity(10, 192);
         cmd.arg(name);
-        Self { cmd, script: None }
+        Self {
+            cmd,
+            script: None,
+            routing_key: None,
+        }
     }
 
     /// Adds an argument that names a key. The first one decides which server gets the command.
-    pub(crate) fn key(self, key: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn key(mut self, key: impl AsRef<[u8]>) -> Self {
+        self.routing_key.get_or_insert(self.cmd.args_iter().len());
         self.arg(key.as_ref())
     }
 
     pub(crate) fn arg(mut self, arg: impl ToRedisArgs) -> Self {
         self.cmd.arg(arg);
         self
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn routing_key(&self) -> Option<&[u8]> {
+        match self.cmd.args_iter().nth(self.routing_key?)? {
+            Arg::Simple(key) => Some(key),
+            _ => None,
+        }
     }
 
     /// Moves the command into the pipeline, and gives the script that it calls.

@@ -1,10 +1,10 @@
 //! From redis-rs's failures to ours.
 
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
 
 use redis::{FromRedisValue, RedisError, Value};
 
-use super::Address;
+use super::address::{Address, Role};
 use crate::{Error, ErrorKind};
 
 /// Reads a reply as a `T`.
@@ -24,7 +24,11 @@ pub(super) fn accepted(reply: Value) -> Result<Value, Error> {
     };
     let details = without_arguments(error.details().unwrap_or_default());
     let message = format!("Redis refused the command: {} {details}", error.code());
-    Err(Error::new(ErrorKind::Refused, message))
+    let kind = match error.code() {
+        "CLUSTERDOWN" => ErrorKind::Unavailable,
+        _ => ErrorKind::Refused,
+    };
+    Err(Error::new(kind, message))
 }
 
 /// Redis quotes the arguments of a command that it doesn't know, and they may be a password or a value.
@@ -41,23 +45,67 @@ pub(super) fn connecting(address: &Address, error: &RedisError) -> Error {
     if error.kind() == redis::ErrorKind::AuthenticationFailed
         || matches!(error.code(), Some("WRONGPASS" | "NOAUTH"))
     {
-        let cause = match address.info().redis_settings().password() {
-            Some(_) => "wrong user name or password",
-            None => "it wants a password, and the URL has none",
+        let cause = match (address.info.redis_settings().password(), address.role) {
+            (Some(_), Role::Sentinel) => "wrong user name or password in `sentinel_login`",
+            (None, Role::Sentinel) => "this sentinel wants a password: set `sentinel_login`",
+            (Some(_), _) => "wrong user name or password",
+            (None, _) => "it wants a password, and the URL has none",
         };
         let message = format!("authentication with Redis at {address} failed: {cause}");
         return Error::new(ErrorKind::Authentication, message);
     }
-    let kind = match error.code() {
-        Some("ERR" | "NOPERM" | "NOPROTO") => ErrorKind::Refused,
-        _ => ErrorKind::Unavailable,
-    };
     let cause = error.to_string();
     let cause = without_arguments(&cause);
-    Error::new(
-        kind,
-        format!("can't connect to Redis at {address}: {cause}"),
-    )
+    let message = format!("can't connect to Redis at {address}: {cause}");
+    match (error.code(), tls_fix(cause)) {
+        (Some("ERR" | "NOPERM" | "NOPROTO"), _) => Error::new(ErrorKind::Refused, message),
+        (None, Some(fix)) => Error::new(ErrorKind::Tls, format!("{message}; {fix}")),
+        _ => Error::new(ErrorKind::Unavailable, message),
+    }
+}
+
+/// redis-rs passes on only the text of rustls's errors.
+fn tls_fix(cause: &str) -> Option<&'static str> {
+    let fixes = [
+        ("UnknownIssuer", "give the server's CA to `tls_ca`"),
+        (
+            "not valid for name",
+            "the certificate must name the host as the URL, the cluster or the sentinels give it",
+        ),
+        (
+            "invalid peer certificate",
+            "check the server's certificate, and `tls_ca`",
+        ),
+        ("CertificateRequired", "set `tls_client_certificate`"),
+        (
+            "received fatal alert",
+            "check that the server accepts `tls_client_certificate`",
+        ),
+        (
+            "corrupt message",
+            "if this port has no TLS, start the URL with redis, not rediss",
+        ),
+    ];
+    let found = fixes.into_iter().find(|(sign, _)| cause.contains(sign));
+    found.map(|(_, fix)| fix)
+}
+
+/// The server is of another kind than the URL says.
+pub(super) fn wrong_scheme(address: &Address, fix: &str) -> Error {
+    Error::new(ErrorKind::InvalidUrl, format!("Redis at {address} {fix}"))
+}
+
+pub(super) fn demoted(address: &Address) -> Error {
+    let message = format!("Redis at {address} is being replaced as the primary");
+    Error::new(ErrorKind::Unavailable, message)
+}
+
+/// Of several servers' failures, one that the user can fix, if there is one.
+#[cfg(any(feature = "cluster", feature = "sentinel"))]
+pub(super) fn most_telling(failures: impl IntoIterator<Item = Error>) -> Error {
+    let failures = failures.into_iter();
+    let best = failures.min_by_key(|error| error.kind() == ErrorKind::Unavailable);
+    best.unwrap_or_else(missing_reply)
 }
 
 pub(super) fn closed(address: &Address) -> Error {
@@ -65,7 +113,7 @@ pub(super) fn closed(address: &Address) -> Error {
     Error::new(ErrorKind::Unavailable, message)
 }
 
-pub(super) fn silent(address: &Address, timeout: Duration) -> Error {
+pub(super) fn silent(address: &impl Display, timeout: Duration) -> Error {
     let message = format!("Redis at {address} didn't answer within {timeout:?}");
     Error::new(ErrorKind::Unavailable, message)
 }

@@ -41,6 +41,11 @@ impl IoThread {
         })
     }
 
+    /// For tasks that start others. It doesn't keep the thread alive.
+    pub(super) fn runtime(&self) -> &runtime::Handle {
+        &self.runtime
+    }
+
     pub(super) fn spawn<T: Send + 'static>(
         &self,
         task: impl Future<Output = T> + Send + 'static,
@@ -54,5 +59,17 @@ impl IoThread {
             time::sleep_until(deadline.into())
         };
         sleep.await;
+    }
+
+    pub(super) async fn before<T>(
+        &self,
+        deadline: Instant,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
+        tokio::select! {
+            biased;
+            output = future => Some(output),
+            () = self.sleep_until(deadline) => None,
+        }
     }
 }

@@ -9,15 +9,16 @@ use std::{
 use backon::{BackoffBuilder, ExponentialBuilder};
 use redis::{Pipeline, Value};
 use tokio::{
+    runtime::Handle,
     sync::{mpsc, oneshot, watch},
     time,
 };
 
 use super::{
-    Address, ReadMode, Readings, RedisKeys, failure,
-    io_thread::IoThread,
-    reads::{self, Read},
+    ReadMode, Readings, RedisKeys, failure,
+    reads::{self, Grouping, Read},
     session::{Ending, Session},
+    target::Target,
     tracking::{TrackedRead, Tracker},
 };
 use crate::Error;
@@ -45,6 +46,7 @@ pub enum ConnectionState {
     /// Redis answers.
     Connected,
     /// Redis is away, for this reason. Calls run uncached without waiting, and reconnection goes on.
+    /// In a cluster one primary is enough for this, and the others' keys are still cached.
     Disconnected(Error),
     /// The cache is [disabled](crate::Cache::disabled).
     Disabled,
@@ -76,26 +78,29 @@ pub(super) struct Link {
     requests: mpsc::Sender<Request>,
     state: watch::Receiver<ConnectionState>,
     tracker: Arc<Tracker>,
+    grouping: Grouping,
     told_of_refusal: OnceLock<()>,
 }
 
 impl Link {
-    pub(super) fn open(thread: &IoThread, address: Address, timeout: Duration) -> Self {
+    pub(super) fn open(runtime: &Handle, target: Target, timeout: Duration) -> Self {
         let (requests, inbox) = mpsc::channel(QUEUE);
         let (publisher, state) = watch::channel(ConnectionState::Connecting);
         let tracker = Arc::new(Tracker::new());
+        let grouping = target.grouping;
         let supervisor = Supervisor {
-            address,
+            target,
             timeout,
             inbox,
             state: publisher,
             tracker: Arc::clone(&tracker),
         };
-        thread.spawn(supervisor.run());
+        runtime.spawn(supervisor.run());
         Self {
             requests,
             state,
             tracker,
+            grouping,
             told_of_refusal: OnceLock::new(),
         }
     }
@@ -113,17 +118,8 @@ impl Link {
         _ = self.state.clone().wait_for(connected).await;
     }
 
-    /// Waits until the link is up, or an attempt that began after this call has failed.
     pub(super) async fn settled(&self) {
-        let mut state = self.state.clone();
-        let mut failures = 0;
-        _ = state
-            .wait_for(|state| {
-                failures += usize::from(matches!(state, ConnectionState::Disconnected(_)));
-                // The state at hand and the attempt under way may both predate the call.
-                matches!(state, ConnectionState::Connected) || failures > 2
-            })
-            .await;
+        settled(self.state.clone()).await;
     }
 
     pub(super) async fn read(&self, keys: RedisKeys, mode: ReadMode) -> Readings {
@@ -152,7 +148,7 @@ impl Link {
     }
 
     async fn read_tracked(&self, keys: RedisKeys) -> Result<Readings, Error> {
-        let (read, pipeline) = TrackedRead::begin(&self.tracker, &keys);
+        let (read, pipeline) = TrackedRead::begin(&self.tracker, &keys, self.grouping);
         let replies = self.ask(|r| Work::Send(Arc::new(pipeline), r)).await??;
         read.finish(&self.tracker, replies)
     }
@@ -182,8 +178,20 @@ impl Link {
     }
 }
 
+/// Waits until the state is `Connected`, or an attempt that began after this call has failed.
+pub(super) async fn settled(mut state: watch::Receiver<ConnectionState>) {
+    let mut failures = 0;
+    _ = state
+        .wait_for(|state| {
+            failures += usize::from(matches!(state, ConnectionState::Disconnected(_)));
+            // The state at hand and the attempt under way may both predate the call.
+            matches!(state, ConnectionState::Connected) || failures > 2
+        })
+        .await;
+}
+
 struct Supervisor {
-    address: Address,
+    target: Target,
     timeout: Duration,
     inbox: mpsc::Receiver<Request>,
     state: watch::Sender<ConnectionState>,
@@ -220,13 +228,13 @@ impl Supervisor {
         let mut pauses = RECONNECT.build();
         loop {
             let tracker = Arc::clone(&self.tracker);
-            let mut attempt = pin!(Session::open(self.address.clone(), self.timeout, tracker));
+            let mut attempt = pin!(Session::open(self.target.clone(), self.timeout, tracker));
             let result = if let Some(error) = &outage {
                 self.refuse_during(error, attempt).await?
             } else if let Ok(result) = time::timeout(self.timeout, &mut attempt).await {
                 result
             } else {
-                let error = failure::silent(&self.address, self.timeout);
+                let error = failure::silent(&self.target, self.timeout);
                 self.refuse_during(&error, attempt).await?
             };
             let error = match result {
@@ -265,7 +273,7 @@ impl Supervisor {
             (Disconnected(before), Disconnected(error)) if before.kind() == error.kind() => {}
             (_, Disconnected(error)) => tracing::warn!(%error, "Redis is away; calls run uncached"),
             (Disconnected(_), Connected) => {
-                tracing::info!(address = %self.address, "Redis is back");
+                tracing::info!(address = %self.target, "Redis is back");
             }
             _ => {}
         }

@@ -47,6 +47,57 @@ impl ServerTime {
     }
 }
 
+/// How the keys of one round trip are put into `MGET`s.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grouping {
+    Together,
+    /// One each, for a cluster node. It refuses keys of different slots, and even keys of one slot
+    /// while that is moving.
+    Apart,
+}
+
+impl Grouping {
+    /// How many `MGET`s so many keys take.
+    pub(super) fn commands(self, keys: usize) -> usize {
+        match self {
+            Self::Together => 1,
+            Self::Apart => keys,
+        }
+    }
+
+    pub(super) fn mgets<'a>(
+        self,
+        mut keys: impl Iterator<Item = &'a RedisKey>,
+        count: usize,
+    ) -> impl Iterator<Item = Cmd> {
+        let size = if self == Self::Apart { 1 } else { count };
+        (0..self.commands(count)).map(move |_| {
+            let mut mget = Cmd::with_capacity(size + 1, size * 32);
+            mget.arg("MGET");
+            for key in keys.by_ref().take(size) {
+                mget.arg(key.as_slice());
+            }
+            mget
+        })
+    }
+
+    /// Takes the replies to the `MGET`s, as if there had been one. A refused key's value is the error.
+    pub(super) fn values(
+        self,
+        mut replies: impl Iterator<Item = Value>,
+        keys: usize,
+    ) -> Option<Value> {
+        let only = |reply| match reply {
+            Value::Array(mut values) => values.pop().unwrap_or(Value::Nil),
+            refusal => refusal,
+        };
+        match self {
+            Self::Together => replies.next(),
+            Self::Apart => Some(Value::Array(replies.take(keys).map(only).collect())),
+        }
+    }
+}
+
 pub(super) struct Read {
     pub(super) keys: RedisKeys,
     pub(super) timed: bool,
@@ -83,22 +134,25 @@ impl ReadBatch {
         self.keys
     }
 
-    pub(super) fn pipeline(&self) -> Pipeline {
-        let mut pipeline = Pipeline::with_capacity(2);
-        pipeline.add_command(mget(self.reads.iter().flat_map(|r| &r.keys), self.keys));
+    pub(super) fn pipeline(&self, grouping: Grouping) -> Pipeline {
+        let mut pipeline = Pipeline::with_capacity(grouping.commands(self.keys) + 1);
+        for mget in grouping.mgets(self.reads.iter().flat_map(|r| &r.keys), self.keys) {
+            pipeline.add_command(mget);
+        }
         if self.reads.iter().any(|read| read.timed) {
             pipeline.cmd("TIME");
         }
         pipeline
     }
 
-    pub(super) fn answer(self, replies: Vec<Value>) {
+    pub(super) fn answer(self, replies: Vec<Value>, grouping: Grouping) {
         let mut replies = replies.into_iter();
-        match readings(self.keys, replies.next(), replies.next()) {
+        let values = grouping.values(&mut replies, self.keys);
+        match readings(self.keys, values, replies.next()) {
             Ok(mut readings) => {
                 for read in self.reads {
                     let own = readings.by_ref().take(read.keys.len());
-                    _ = read.reply.send(own.map(Ok).collect());
+                    _ = read.reply.send(own.collect());
                 }
             }
             Err(error) => self.fail(&error),
@@ -110,32 +164,26 @@ impl ReadBatch {
     }
 }
 
-pub(super) fn mget<'a>(keys: impl Iterator<Item = &'a RedisKey>, count: usize) -> Cmd {
-    let mut mget = Cmd::with_capacity(count + 1, count * 32);
-    mget.arg("MGET");
-    for key in keys {
-        mget.arg(key.as_slice());
-    }
-    mget
-}
-
 /// From the replies to `MGET` of so many keys and, if it was sent, to `TIME`.
 pub(super) fn readings(
     keys: usize,
     values: Option<Value>,
     time: Option<Value>,
-) -> Result<impl Iterator<Item = Reading>, Error> {
+) -> Result<impl Iterator<Item = Result<Reading, Error>>, Error> {
     let values = match values.map(failure::accepted).transpose()? {
         Some(Value::Array(values)) if values.len() == keys => values,
         _ => return Err(failure::missing_reply()),
     };
     let now = time.map(ServerTime::from_reply).transpose()?;
-    Ok(values.into_iter().map(move |value| Reading {
-        bytes: match value {
+    Ok(values.into_iter().map(move |value| {
+        let bytes = match value {
             Value::BulkString(bytes) => Some(bytes),
-            _ => None,
-        },
-        now,
-        watch: None,
+            other => failure::accepted(other).map(|_| None)?,
+        };
+        Ok(Reading {
+            bytes,
+            now,
+            watch: None,
+        })
     }))
 }

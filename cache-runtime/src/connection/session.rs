@@ -1,4 +1,4 @@
-//! One socket's life: the handshake, then requests and heartbeats until it closes or falls silent.
+//! One socket's life: requests and heartbeats, until it closes, falls silent or leads to the wrong server.
 
 use std::{
     collections::VecDeque,
@@ -9,36 +9,30 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::FuturesOrdered};
-use redis::{
-    AsyncConnectionConfig, Client, Pipeline, ProtocolVersion, PushInfo, PushKind, RedisResult,
-    Value,
-    aio::{MultiplexedConnection, SendError},
-};
+use redis::{Pipeline, RedisResult, Value, aio::MultiplexedConnection};
 use tokio::{
     sync::{Notify, mpsc},
     time::{self, MissedTickBehavior},
 };
 
 use super::{
-    Address, CHUNK, failure,
+    CHUNK,
+    address::Address,
+    failure, handshake,
     link::{Reply, Request, Work},
     reads::ReadBatch,
+    target::Target,
     tracking::Tracker,
 };
-use crate::{Error, ErrorKind};
+use crate::Error;
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 
 /// The most pipelines awaiting replies. redis-rs sets no limit of its own.
-const IN_FLIGHT: usize = 1024;
+pub(super) const IN_FLIGHT: usize = 1024;
 
 /// Beside a server this near, reads gain more from waiting for the batch in flight than they lose.
 const NEARBY: Duration = Duration::from_micros(400);
-
-/// A handshake takes several round trips, so it gets longer than a command.
-pub(super) fn connect_timeout(timeout: Duration) -> Duration {
-    (timeout * 2).max(Duration::from_secs(1))
-}
 
 pub(super) enum Ending {
     /// The link was dropped.
@@ -48,6 +42,7 @@ pub(super) enum Ending {
 }
 
 pub(super) struct Session {
+    target: Target,
     address: Address,
     timeout: Duration,
     socket: MultiplexedConnection,
@@ -69,18 +64,24 @@ enum Recipient {
 
 impl Session {
     pub(super) async fn open(
-        address: Address,
+        mut target: Target,
         timeout: Duration,
         tracker: Arc<Tracker>,
     ) -> Result<Self, Error> {
         let closed = Arc::new(Notify::new());
         let dialled = Instant::now();
-        let limit = connect_timeout(timeout);
-        let socket = time::timeout(limit, handshake(&address, &tracker, &closed))
-            .await
-            .map_err(|_| failure::silent(&address, limit))??;
+        let limit = handshake::connect_timeout(timeout);
+        let address = target.current().await?;
+        let socket = tokio::select! {
+            biased;
+            () = target.moved() => return Err(failure::demoted(&address)),
+            socket = time::timeout(limit, handshake::open(&address, &tracker, &closed)) => {
+                socket.map_err(|_| failure::silent(&address, limit))??
+            }
+        };
         tracker.vouch(dialled);
         Ok(Self {
+            target,
             address,
             timeout,
             socket,
@@ -116,11 +117,15 @@ impl Session {
         let mut alarm = pin!(time::sleep(self.timeout));
         let closed = Arc::clone(&self.closed);
         let mut closed = pin!(closed.notified());
+        let mut target = self.target.clone();
+        let mut moved = pin!(target.moved());
         let mut requests = Vec::new();
         loop {
             let has_room = self.awaited.len() < IN_FLIGHT && self.gathering.keys() < CHUNK;
             tokio::select! {
                 biased;
+                // Before the replies: what a demoted primary acknowledges is lost.
+                () = &mut moved => return Ending::Closed(failure::demoted(&self.address)),
                 Some(reply) = replies.next() => match reply {
                     Ok(values) => self.deliver(values),
                     Err(_) => return Ending::Closed(failure::closed(&self.address)),
@@ -159,7 +164,8 @@ impl Session {
             if self.gathering.keys() > 0 && self.batches_in_flight < self.batch_limit() {
                 let batch = mem::take(&mut self.gathering);
                 self.batches_in_flight += 1;
-                replies.push_back(self.send(Arc::new(batch.pipeline()), Recipient::Readers(batch)));
+                let pipeline = Arc::new(batch.pipeline(self.target.grouping));
+                replies.push_back(self.send(pipeline, Recipient::Readers(batch)));
             }
         }
     }
@@ -194,63 +200,10 @@ impl Session {
         match recipient {
             Recipient::Readers(batch) => {
                 self.batches_in_flight -= 1;
-                batch.answer(values);
+                batch.answer(values, self.target.grouping);
             }
             Recipient::Caller(reply) => _ = reply.send(Ok(values)),
             Recipient::Heartbeat => self.tracker.vouch(sent),
         }
     }
-}
-
-/// RESP3 brings pushes, which tell of invalidations and of a closed socket. Some proxies speak only RESP2.
-async fn handshake(
-    address: &Address,
-    tracker: &Arc<Tracker>,
-    closed: &Arc<Notify>,
-) -> Result<MultiplexedConnection, Error> {
-    let config = AsyncConnectionConfig::new()
-        .set_connection_timeout(None)
-        .set_response_timeout(None)
-        .set_pipeline_buffer_size(IN_FLIGHT);
-    let (pushed, closed) = (Arc::clone(tracker), Arc::clone(closed));
-    let with_pushes = config.clone().set_push_sender(move |push: PushInfo| {
-        pushed.on_push(&push);
-        if push.kind == PushKind::Disconnection {
-            closed.notify_one();
-        }
-        Ok::<_, SendError>(())
-    });
-    match dial(address, ProtocolVersion::RESP3, &with_pushes).await {
-        Err(error) if error.kind() == ErrorKind::Refused => {
-            let socket = dial(address, ProtocolVersion::RESP2, &config).await?;
-            tracker.set_refused();
-            Ok(socket)
-        }
-        result => result,
-    }
-}
-
-async fn dial(
-    address: &Address,
-    protocol: ProtocolVersion,
-    config: &AsyncConnectionConfig,
-) -> Result<MultiplexedConnection, Error> {
-    let info = address.info().clone();
-    let settings = info.redis_settings().clone().set_protocol(protocol);
-    let connect = async {
-        let client = Client::open(info.set_redis_settings(settings))?;
-        let mut socket = client
-            .get_multiplexed_async_connection_with_config(config)
-            .await?;
-        // Not PING: a server whose writes are paused answers that, and would then time out every miss.
-        redis::cmd("EVAL")
-            .arg("return 1")
-            .arg(0)
-            .exec_async(&mut socket)
-            .await?;
-        Ok(socket)
-    };
-    connect
-        .await
-        .map_err(|error| failure::connecting(address, &error))
 }

@@ -15,7 +15,10 @@ use std::{
 
 use redis::{Pipeline, PushInfo, PushKind, Value};
 
-use super::{Readings, RedisKey, failure, reads};
+use super::{
+    Readings, RedisKey,
+    reads::{self, Grouping},
+};
 use crate::Error;
 
 /// Keys that share a counter break each other's watches, which costs a read and nothing else.
@@ -133,10 +136,15 @@ impl Tracker {
 /// A read that asks Redis to push an invalidation when one of its keys changes.
 pub(super) struct TrackedRead {
     watches: Vec<Watch>,
+    grouping: Grouping,
 }
 
 impl TrackedRead {
-    pub(super) fn begin(tracker: &Arc<Tracker>, keys: &[RedisKey]) -> (Self, Pipeline) {
+    pub(super) fn begin(
+        tracker: &Arc<Tracker>,
+        keys: &[RedisKey],
+        grouping: Grouping,
+    ) -> (Self, Pipeline) {
         let since = Instant::now();
         let watch = |key: &RedisKey| {
             let counter = tracker.counter_of(key);
@@ -151,40 +159,43 @@ impl TrackedRead {
         };
         let watches = keys.iter().map(watch).collect();
 
-        let mut pipeline = Pipeline::with_capacity(keys.len() + 4);
+        let mut pipeline =
+            Pipeline::with_capacity(keys.len() + 2 * grouping.commands(keys.len()) + 2);
         // Repeating this is harmless, and saves remembering which connection has had it.
         pipeline.cmd("CLIENT").arg(&["TRACKING", "ON", "OPTIN"]);
-        pipeline.cmd("CLIENT").arg(&["CACHING", "YES"]);
-        pipeline.add_command(reads::mget(keys.iter(), keys.len()));
+        for mget in grouping.mgets(keys.iter(), keys.len()) {
+            pipeline.cmd("CLIENT").arg(&["CACHING", "YES"]);
+            pipeline.add_command(mget);
+        }
         pipeline.cmd("TIME");
         for key in keys {
             pipeline.cmd("PTTL").arg(key.as_slice());
         }
-        (Self { watches }, pipeline)
+        (Self { watches, grouping }, pipeline)
     }
 
     pub(super) fn finish(self, tracker: &Tracker, replies: Vec<Value>) -> Result<Readings, Error> {
         let mut replies = replies.into_iter();
-        let setup = [replies.next(), replies.next()];
-        let readings = reads::readings(self.watches.len(), replies.next(), replies.next())?;
-        // Only a server that served the read has refused tracking; one that is loading refuses everything.
-        if setup
-            .into_iter()
-            .flatten()
-            .any(|r| failure::accepted(r).is_err())
-        {
-            tracker.set_refused();
-        }
-        if tracker.is_refused() {
-            return Ok(readings.map(Ok).collect());
-        }
-        let watched = readings.zip(self.watches).map(|(mut reading, mut watch)| {
+        let is_error = |reply: Option<Value>| matches!(reply, Some(Value::ServerError(_)));
+        let mut is_untracked = is_error(replies.next());
+        let mgets = iter::from_fn(|| {
+            is_untracked |= is_error(replies.next());
+            replies.next()
+        });
+        let values = self.grouping.values(mgets, self.watches.len());
+        let readings = reads::readings(self.watches.len(), values, replies.next())?;
+        let watched = readings.zip(self.watches).map(|(reading, mut watch)| {
             watch.lifetime = match replies.next() {
                 Some(Value::Int(-1)) => Duration::MAX,
                 Some(Value::Int(millis)) => Duration::from_millis(millis.try_into().unwrap_or(0)),
                 _ => Duration::ZERO,
             };
-            reading.watch = Some(Box::new(watch));
+            let mut reading = reading?;
+            // Only a server that served the read has refused tracking; one that is loading refuses everything.
+            if is_untracked {
+                tracker.set_refused();
+            }
+            reading.watch = (!tracker.is_refused()).then(|| Box::new(watch));
             Ok(reading)
         });
         Ok(watched.collect())

@@ -195,7 +195,9 @@ pub(crate) async fn renew_leases(backend: Weak<Backend>) -> Option<()> {
         let backend = backend.upgrade()?;
         let held = backend.flights.held().into_iter();
         let renewals = held.map(|(token, key)| RENEW.on(&[key]).arg(&token).arg(millis(LEASE)));
-        backend.connection.run(renewals.collect()).await;
+        let (connection, renewals) = (backend.connection.clone(), renewals.collect());
+        // Not awaited, or one silent cluster node would let the leases on the others lapse.
+        tokio::spawn(async move { connection.run(renewals).await });
     }
 }
 

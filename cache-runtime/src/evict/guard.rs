@@ -4,7 +4,11 @@ use std::{fmt, mem};
 
 use super::{Eviction, Target, deliver};
 use crate::{
-    Cache, Error, Key, backend::Backend, connection::RedisKey, key::Prefix, observe::Problem,
+    Cache, Error, Key,
+    backend::Backend,
+    connection::{Attempt, RedisKey},
+    key::Prefix,
+    observe::Problem,
 };
 
 /// Collects evictions as an update learns its keys, and sends them when it is [finished](Self::finish).
@@ -132,7 +136,7 @@ impl EvictionGuard {
         let Some(backend) = self.cache.enabled() else {
             return Eviction::Delivered;
         };
-        let results = deliver(&backend.connection, &self.targets).await;
+        let results = deliver(&backend.connection, &self.targets, Attempt::First).await;
         let mut undelivered = Vec::new();
         for (target, result) in mem::take(&mut self.targets).into_iter().zip(results) {
             if let Err(error) = result {

@@ -10,7 +10,7 @@ pub use self::guard::EvictionGuard;
 pub(crate) use self::queue::{Coverage, EvictionQueue};
 use crate::{
     Cache, Error, Key,
-    connection::{Command, Connection, RedisKey},
+    connection::{Attempt, Command, Connection, RedisKey},
 };
 
 /// What became of an eviction.
@@ -120,7 +120,11 @@ impl Target {
 }
 
 /// One attempt at each target: a result for each, in order. The keys go first, together.
-async fn deliver(connection: &Connection, targets: &[Target]) -> Vec<Result<(), Error>> {
+async fn deliver(
+    connection: &Connection,
+    targets: &[Target],
+    attempt: Attempt,
+) -> Vec<Result<(), Error>> {
     let unlinks = targets.iter().filter_map(|target| match target {
         Target::Key(key) => Some(Command::new("UNLINK").key(key)),
         Target::Stem(_) => None,
@@ -135,7 +139,7 @@ async fn deliver(connection: &Connection, targets: &[Target]) -> Vec<Result<(), 
                 connection.invalidate(key);
             }
             Target::Stem(stem) => {
-                let result = connection.unlink_all(stem).await;
+                let result = connection.unlink_all(stem, attempt).await;
                 if result.is_ok() {
                     connection.invalidate_all();
                 }

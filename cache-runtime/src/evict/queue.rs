@@ -14,7 +14,7 @@ use tokio::sync::{Notify, watch};
 use super::{Target, backlog::Backlog, deliver};
 use crate::{
     builder::Settings,
-    connection::Connection,
+    connection::{Attempt, Connection},
     key::{Keyspace, Location},
 };
 
@@ -216,7 +216,7 @@ impl Shared {
 
     async fn attempt(&self) {
         let (targets, marks): (Vec<_>, Vec<_>) = self.state.lock().now.targets().unzip();
-        let results = deliver(&self.connection, &targets).await;
+        let results = deliver(&self.connection, &targets, Attempt::Queued).await;
         let mut state = self.state.lock();
         state.is_failing = results.iter().any(Result::is_err);
         for ((target, mark), result) in targets.iter().zip(marks).zip(results) {

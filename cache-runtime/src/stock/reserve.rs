@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error,
-    connection::{Connection, Script},
+    connection::{Command, Connection, Script},
     helper::{check_id, new_request_id},
 };
 
@@ -135,7 +135,7 @@ impl<'a> Order<'a> {
         let mut reply = connection.call::<String>(first).await;
         let resent = reply.as_ref().is_err_and(Error::is_outcome_unknown);
         if resent {
-            reconnected(connection).await;
+            reconnected(connection, &store.keys[0]).await;
             reply = again("resent").await;
         }
         if reply.as_ref().is_ok_and(|reply| reply == "sweep") {
@@ -177,10 +177,12 @@ impl<'a> Order<'a> {
     }
 }
 
-/// Gives Redis one timeout to come back.
-async fn reconnected(connection: &Connection) {
+/// Gives the key's server one timeout to come back.
+async fn reconnected(connection: &Connection, key: &[u8]) {
+    // The key is there to route the command, which echoes it.
+    let ping = || connection.call::<()>(Command::new("PING").key(key));
     let answered = async {
-        while connection.ping().await.is_err() {
+        while ping().await.is_err() {
             connection.sleep(Duration::from_millis(10)).await;
         }
     };
