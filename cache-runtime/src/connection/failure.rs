@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, time::Duration};
 
-use redis::{FromRedisValue, RedisError, Value};
+use redis::{ConnectionAddr, FromRedisValue, RedisError, Value};
 
 use super::address::{Address, Role};
 use crate::{Error, ErrorKind};
@@ -60,9 +60,30 @@ pub(super) fn connecting(address: &Address, error: &RedisError) -> Error {
     match (error.code(), tls_fix(cause)) {
         (Some("ERR" | "NOPERM" | "NOPROTO"), _) => Error::new(ErrorKind::Refused, message),
         (None, Some(fix)) => Error::new(ErrorKind::Tls, format!("{message}; {fix}")),
+        _ if error.is_connection_dropped() && !error.is_connection_refusal() => {
+            let guess = match address.info.addr() {
+                ConnectionAddr::Tcp(..) => "; if this port wants TLS, start the URL with rediss",
+                ConnectionAddr::TcpTls { .. } => {
+                    "; if it wants a client certificate, check `tls_client_certificate`"
+                }
+                _ => "",
+            };
+            Error::new(ErrorKind::Unavailable, message + guess)
+        }
         _ => Error::new(ErrorKind::Unavailable, message),
     }
 }
+
+/// Silence on a new socket. A port without TLS takes a TLS greeting for an unfinished command.
+pub(super) fn unanswered(address: &Address, timeout: Duration) -> Error {
+    let error = silent(address, timeout);
+    match address.info.addr() {
+        ConnectionAddr::TcpTls { .. } => Error::new(error.kind(), format!("{error}; {NO_TLS}")),
+        _ => error,
+    }
+}
+
+const NO_TLS: &str = "if this port has no TLS, start the URL with redis, not rediss";
 
 /// redis-rs passes on only the text of rustls's errors.
 fn tls_fix(cause: &str) -> Option<&'static str> {
@@ -81,10 +102,7 @@ fn tls_fix(cause: &str) -> Option<&'static str> {
             "received fatal alert",
             "check that the server accepts `tls_client_certificate`",
         ),
-        (
-            "corrupt message",
-            "if this port has no TLS, start the URL with redis, not rediss",
-        ),
+        ("corrupt message", NO_TLS),
     ];
     let found = fixes.into_iter().find(|(sign, _)| cause.contains(sign));
     found.map(|(_, fix)| fix)

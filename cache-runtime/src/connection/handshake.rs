@@ -36,6 +36,8 @@ pub(super) async fn dial(
 ) -> Result<MultiplexedConnection, Error> {
     let info = address.info.clone();
     let settings = info.redis_settings().clone().set_protocol(protocol);
+    // Naming the library would need a permission of its own.
+    let settings = settings.set_skip_set_lib_name();
     let failed = |error| failure::connecting(address, &error);
     let client = Client::open(info.set_redis_settings(settings)).map_err(failed)?;
     let socket = client.get_multiplexed_async_connection_with_config(config);

@@ -234,7 +234,7 @@ impl Supervisor {
             } else if let Ok(result) = time::timeout(self.timeout, &mut attempt).await {
                 result
             } else {
-                let error = failure::silent(&self.target, self.timeout);
+                let error = self.target.unanswered(self.timeout);
                 self.refuse_during(&error, attempt).await?
             };
             let error = match result {

@@ -214,6 +214,6 @@ impl Informant {
 
     async fn in_time<T>(&self, future: impl Future<Output = T>) -> Result<T, Error> {
         let output = time::timeout(self.limit, future).await;
-        output.map_err(|_| failure::silent(&self.sentinel, self.limit))
+        output.map_err(|_| failure::unanswered(&self.sentinel, self.limit))
     }
 }

@@ -76,7 +76,7 @@ impl Session {
             biased;
             () = target.moved() => return Err(failure::demoted(&address)),
             socket = time::timeout(limit, handshake::open(&address, &tracker, &closed)) => {
-                socket.map_err(|_| failure::silent(&address, limit))??
+                socket.map_err(|_| failure::unanswered(&address, limit))??
             }
         };
         tracker.vouch(dialled);

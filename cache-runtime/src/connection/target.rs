@@ -1,6 +1,6 @@
 //! The server that a link should be connected to, which sentinels may change.
 
-use std::{fmt, future, sync::Arc};
+use std::{fmt, future, sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 
@@ -46,6 +46,14 @@ impl Target {
         let known = self.whereabouts.wait_for(Option::is_some).await.ok();
         let known = known.and_then(|known| known.clone());
         known.unwrap_or_else(|| Err(failure::stopped()))
+    }
+
+    /// The error for a connection that isn't made in time.
+    pub(super) fn unanswered(&self, timeout: Duration) -> Error {
+        match &*self.whereabouts.borrow() {
+            Some(Ok(address)) => failure::unanswered(address, timeout),
+            _ => failure::silent(self, timeout),
+        }
     }
 
     /// Waits until the last answer of [`current`](Self::current) no longer holds.

@@ -175,7 +175,8 @@ pub async fn stock(here: &Cache, there: &Cache) {
         let sale = async { anyhow::Ok(Sale::new(1, 5).bought("bo", 1)) };
         assert!(stock.rebuild(sale).await.unwrap());
         let dropped = reserve(&stock, name).await;
-        stock.release(dropped.id()).await.unwrap();
+        let status = stock.release(dropped.id()).await.unwrap();
+        assert!(matches!(status, Status::Failed(_)));
         stock.restock(1).await.unwrap();
         assert_eq!(Stock::new(there, name).remaining().await.unwrap(), 6);
     }

@@ -52,7 +52,10 @@ impl Discovery {
         let mut result = if let Ok(result) = time::timeout(self.timeout, &mut attempt).await {
             result
         } else {
-            let silences = self.seeds.iter().map(|s| failure::silent(s, self.timeout));
+            let silences = self
+                .seeds
+                .iter()
+                .map(|s| failure::unanswered(s, self.timeout));
             self.report(&failure::most_telling(silences));
             attempt.await
         };
@@ -133,6 +136,6 @@ impl Discovery {
         };
         let limit = handshake::connect_timeout(self.timeout);
         let answer = time::timeout(limit, ask).await;
-        answer.unwrap_or_else(|_| Err(failure::silent(node, limit)))
+        answer.unwrap_or_else(|_| Err(failure::unanswered(node, limit)))
     }
 }

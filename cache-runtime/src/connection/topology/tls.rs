@@ -52,6 +52,10 @@ impl Certificates {
 }
 
 /// redis-rs uses the process's default, and rustls panics if there is none and two are compiled in.
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is far quicker to build than aws-lc"
+)]
 fn provider() -> Arc<CryptoProvider> {
     let installed = CryptoProvider::get_default().cloned();
     installed.unwrap_or_else(|| {
