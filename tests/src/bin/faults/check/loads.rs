@@ -1,0 +1,105 @@
+//! One load: while Redis is reachable, an entry is loaded again only if something removed it.
+
+use super::{Report, Violation};
+use crate::{
+    events::{Answer, Load, Read},
+    history::History,
+    rows::Row,
+    time::{MS, Micros, NEVER, Span},
+};
+
+/// A lease outlasts this even if its holder never gets to renew it.
+const LEASE: Micros = 1500 * MS;
+
+/// A cancelled call gives up its lease in the background.
+const RELEASE: Micros = 100 * MS;
+
+pub fn check(history: &History, report: &mut Report) {
+    let loads = history
+        .reads
+        .iter()
+        .filter_map(|read| Some((read, read.load.as_ref()?)));
+    let mut loads: Vec<_> = loads.collect();
+    loads.sort_by_key(|(_, load)| load.span.from);
+    for row in Row::all() {
+        let loads: Vec<_> = loads
+            .iter()
+            .copied()
+            .filter(|(_, load)| load.rows.contains(&row))
+            .collect();
+        let reasons = Reasons::to_reload(history, row, &loads);
+        report.add("loads", loads.len() as u64);
+        for [(first, _), (second, reload)] in loads.array_windows() {
+            let window = Span::new(first.span.from.min(second.span.from), reload.span.from);
+            if window.length() >= row.0.ttl().min(LEASE) || reasons.touch(window) {
+                continue;
+            }
+            if history
+                .faults
+                .iter()
+                .any(|fault| fault.span.touches(window))
+            {
+                report.count("loads: repeated during a fault");
+            } else if [first, second]
+                .iter()
+                .any(|read| history.had_trouble(read.client, window))
+            {
+                report.count("loads: repeated after an error from Redis");
+            } else {
+                report.violation(
+                    Violation::SecondLoad,
+                    format!("{row:?} in {first:?} and {second:?}"),
+                );
+            }
+        }
+    }
+}
+
+/// Sorted by their starts, and each ending when the last of those so far does.
+struct Reasons(Vec<Span>);
+
+impl Reasons {
+    /// The evictions and puts that cover the row, and its loads that gave nothing to store.
+    fn to_reload(history: &History, row: Row, loads: &[(&Read, &Load)]) -> Self {
+        let updates = history
+            .updates
+            .values()
+            .filter(|update| update.covers(row))
+            .map(|update| {
+                // What a killed client had sent may still arrive.
+                let killed = || {
+                    history
+                        .killed_at(update.client)
+                        .map(|killed| killed + LEASE)
+                };
+                Span::new(
+                    update.began,
+                    update.settled.or_else(killed).unwrap_or(NEVER),
+                )
+            });
+        let failures = loads
+            .iter()
+            .filter(|(_, load)| !load.succeeded)
+            .map(|(read, load)| {
+                let release = if read.answer == Answer::Cancelled {
+                    RELEASE
+                } else {
+                    0
+                };
+                Span::new(load.span.from, read.span.to + release)
+            });
+        let mut spans: Vec<_> = updates.chain(failures).collect();
+        spans.sort_by_key(|span| span.from);
+        let mut latest = 0;
+        for span in &mut spans {
+            latest = span.to.max(latest);
+            span.to = latest;
+        }
+        Self(spans)
+    }
+
+    fn touch(&self, window: Span) -> bool {
+        let begun = &self.0[..self.0.partition_point(|span| span.from <= window.to)];
+        begun.last().is_some_and(|span| span.to >= window.from)
+    }
+}

@@ -1,0 +1,104 @@
+//! Holds a history to the promises, and to their stated limits.
+
+mod helpers;
+mod loads;
+mod memory;
+mod recovery;
+mod report;
+#[cfg(test)]
+mod samples;
+mod staleness;
+mod timing;
+mod values;
+
+use std::collections::HashMap;
+
+pub use self::report::Report;
+use crate::{
+    events::{Answer, Grant, Method, Update},
+    history::History,
+    rows::Row,
+    time::{MS, Micros},
+};
+
+/// What a busy machine may add to a time, beyond the stalls that were measured. Less than one timeout,
+/// so that a second timeout can't hide in it.
+const SLACK: Micros = 400 * MS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Violation {
+    WrongValue,
+    StaleRead,
+    SecondLoad,
+    SlowCall,
+    EvictionNotDelivered,
+    NoRecovery,
+    DuplicateSerial,
+    StockMismatch,
+    MemoryGrowth,
+}
+
+pub fn all(history: &History) -> Report {
+    let mut report = Report::default();
+    let checks = [
+        count_work,
+        values::check,
+        staleness::check,
+        loads::check,
+        timing::check,
+        recovery::check,
+        helpers::check_serials,
+        helpers::check_stock,
+        memory::check,
+    ];
+    for check in checks {
+        check(history, &mut report);
+    }
+    report
+}
+
+/// Shows that the run did something worth checking.
+fn count_work(history: &History, report: &mut Report) {
+    let operations = history.reads.len() + history.updates.len() + history.helper_calls.len();
+    report.add("operations", operations as u64);
+    for read in &history.reads {
+        report.count("reads");
+        report.add("reads: hits", read.is_hit().into());
+        report.add("reads: local hits", read.from_local_copy.into());
+        report.add(
+            "reads: cancelled",
+            (read.answer == Answer::Cancelled).into(),
+        );
+        let body_failed = read.load.as_ref().is_some_and(|load| !load.succeeded);
+        let is_covered = body_failed && matches!(read.answer, Answer::Values(_));
+        report.add("reads: errors covered by a stale value", is_covered.into());
+    }
+    for update in history.updates.values() {
+        report.count(match update.method {
+            Method::Evict => "updates: evicting a key",
+            Method::EvictTag => "updates: evicting a tag",
+            Method::Clear => "updates: clearing a prefix",
+            Method::Put => "updates: puts",
+        });
+        report.add("updates: queued", (update.delivered != update.ended).into());
+    }
+    for call in &history.helper_calls {
+        report.count("helper calls");
+        report.add(
+            "helper calls: errors",
+            matches!(call.grant, Grant::Error).into(),
+        );
+    }
+    for fault in &history.faults {
+        report.count("faults");
+        report.count(&format!("faults: {:?}", fault.kind));
+    }
+}
+
+fn updates_by_row(history: &History) -> HashMap<Row, Vec<&Update>> {
+    let mut rows: HashMap<_, Vec<_>> = Row::all().map(|row| (row, Vec::new())).collect();
+    for update in history.updates.values() {
+        rows.entry(update.row).or_default().push(update);
+    }
+    rows
+}

@@ -1,0 +1,154 @@
+//! No stale read: a read gives at least the version of every update that ended before it began.
+
+use std::collections::HashMap;
+
+use super::{Report, SLACK, Violation, updates_by_row};
+use crate::{
+    events::{Answer, Read, Update},
+    history::History,
+    time::{MS, Micros, NEVER, Span},
+};
+
+/// The most that a `local` copy may lag in a silent partition.
+const PARTITION_LAG: Micros = 2000 * MS;
+
+/// The stated limits, from the mildest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Excuse {
+    PushOnItsWay,
+    LocalCopyCutOff,
+    EvictionQueued,
+    EvictorKilled,
+    EvictionLost,
+}
+
+impl Excuse {
+    const ALL: [Self; 5] = [
+        Self::PushOnItsWay,
+        Self::LocalCopyCutOff,
+        Self::EvictionQueued,
+        Self::EvictorKilled,
+        Self::EvictionLost,
+    ];
+
+    pub fn figure(self) -> String {
+        format!("stale reads excused: {self:?}")
+    }
+}
+
+struct Commit<'a> {
+    update: &'a Update,
+    version: u64,
+    /// When the call ended, or its client did.
+    over: Micros,
+    /// The earliest `over` of this commit and those after it.
+    first_over: Micros,
+}
+
+pub fn check(history: &History, report: &mut Report) {
+    for excuse in Excuse::ALL {
+        report.add(&excuse.figure(), 0);
+    }
+    let rows = updates_by_row(history).into_iter();
+    let rows: HashMap<_, _> = rows
+        .map(|(row, updates)| (row, commits(history, &updates)))
+        .collect();
+    for read in &history.reads {
+        let Answer::Values(values) = &read.answer else {
+            continue;
+        };
+        let missed = values.iter().flat_map(|value| {
+            let commits = &rows[&value.row];
+            let newer =
+                &commits[commits.partition_point(|commit| commit.version <= value.version)..];
+            newer
+                .iter()
+                .take_while(|commit| commit.first_over < read.span.from)
+        });
+        // Every update that it missed needs an excuse. It is counted under the gravest.
+        let excuses: Result<Vec<_>, _> = missed
+            .filter(|commit| commit.over < read.span.from)
+            .map(|commit| excuse(history, read, commit.update).ok_or(commit.update))
+            .collect();
+        match excuses.map(|excuses| excuses.into_iter().max()) {
+            Ok(None) => {}
+            Ok(Some(excuse)) => report.count(&excuse.figure()),
+            Err(update) => {
+                report.violation(Violation::StaleRead, format!("{read:?} missed {update:?}"))
+            }
+        }
+    }
+}
+
+/// In the order of their versions.
+fn commits<'a>(history: &History, updates: &[&'a Update]) -> Vec<Commit<'a>> {
+    let commit = |update: &&'a Update| {
+        let over = update.ended.or_else(|| history.killed_at(update.client))?;
+        Some(Commit {
+            update,
+            version: update.version?,
+            over,
+            first_over: over,
+        })
+    };
+    let mut commits: Vec<_> = updates.iter().filter_map(commit).collect();
+    commits.sort_by_key(|commit| commit.version);
+    let mut first_over = NEVER;
+    for commit in commits.iter_mut().rev() {
+        first_over = first_over.min(commit.over);
+        commit.first_over = first_over;
+    }
+    commits
+}
+
+fn excuse(history: &History, read: &Read, update: &Update) -> Option<Excuse> {
+    let elsewhere = (read.client != update.client).then(|| excuse_elsewhere(history, read, update));
+    elsewhere
+        .flatten()
+        .or_else(|| was_lost(history, read, update).then_some(Excuse::EvictionLost))
+}
+
+/// The limits that never apply to the evicting process itself.
+fn excuse_elsewhere(history: &History, read: &Read, update: &Update) -> Option<Excuse> {
+    let began = read.span.from;
+    let Some(delivered) = update.delivered.filter(|delivered| *delivered < began) else {
+        let is_dead = history
+            .killed_at(update.client)
+            .is_some_and(|killed| killed < began);
+        return Some(if is_dead {
+            Excuse::EvictorKilled
+        } else {
+            Excuse::EvictionQueued
+        });
+    };
+    let lag = Span::new(delivered, began);
+    if !read.from_local_copy || lag.length() > PARTITION_LAG {
+        return None;
+    }
+    let is_cut_off = history.faults.iter().any(|fault| {
+        fault.span.touches(lag) && fault.client.is_none_or(|client| client == read.client)
+    });
+    if history.running_time(read.client, lag) <= SLACK {
+        Some(Excuse::PushOnItsWay)
+    } else {
+        is_cut_off.then_some(Excuse::LocalCopyCutOff)
+    }
+}
+
+fn was_lost(history: &History, read: &Read, update: &Update) -> bool {
+    let Some(delivered) = update
+        .delivered
+        .filter(|delivered| *delivered < read.span.to)
+    else {
+        return false;
+    };
+    let mut losses = history
+        .faults
+        .iter()
+        .filter_map(|fault| fault.loss.as_ref());
+    losses.any(|loss| {
+        loss.writes.touches(Span::new(update.began, delivered))
+            && loss.at <= read.span.to
+            && loss.rows.contains(&update.row)
+    })
+}

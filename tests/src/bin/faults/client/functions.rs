@@ -1,0 +1,91 @@
+//! The functions under test. Each takes its body as an argument.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use cache_runtime::{redis_cache, redis_put};
+
+use crate::rows::{Row, Table, Value};
+
+#[derive(Debug)]
+pub struct Broken;
+
+pub type Loaded = Result<Value, Broken>;
+
+fn ttl(table: Table) -> Duration {
+    Duration::from_micros(table.ttl())
+}
+
+pub async fn get(row: Row, body: impl Future<Output = Loaded>) -> Loaded {
+    let (id, group) = (row.1, row.group().unwrap_or_default());
+    match row.0 {
+        Table::Plain => plain(id, body).await,
+        Table::Tagged => tagged(id, group, body).await,
+        Table::Stale => stale(id, group, body).await,
+        Table::Local => local(id, group, body).await,
+        Table::Batch => unreachable!("batches are read by `get_many`"),
+    }
+}
+
+pub async fn put(row: Row, body: impl Future<Output = Loaded>) -> Loaded {
+    let (id, group) = (row.1, row.group().unwrap_or_default());
+    match row.0 {
+        Table::Plain => put_plain(id, body).await,
+        Table::Tagged => put_tagged(id, group, body).await,
+        Table::Stale => put_stale(id, group, body).await,
+        Table::Local => put_local(id, group, body).await,
+        Table::Batch => put_batch(id, body).await,
+    }
+}
+
+#[redis_cache(prefix = "batch", batch = id in ids, key = "{id}", ttl = ttl(Table::Batch))]
+pub async fn get_many(
+    ids: Vec<u8>,
+    body: impl AsyncFnOnce(Vec<u8>) -> Result<BTreeMap<u8, Value>, Broken>,
+) -> Result<BTreeMap<u8, Value>, Broken> {
+    body(ids).await
+}
+
+#[redis_cache(prefix = "plain", key = "{id}", ttl = ttl(Table::Plain))]
+async fn plain(id: u8, body: impl Future<Output = Loaded>) -> Loaded {
+    body.await
+}
+
+#[redis_cache(prefix = "tagged", key = "{id}", ttl = ttl(Table::Tagged), tags = ["group:{group}"])]
+async fn tagged(id: u8, group: u8, body: impl Future<Output = Loaded>) -> Loaded {
+    body.await
+}
+
+#[redis_cache(prefix = "stale", key = "{id}", ttl = ttl(Table::Stale), tags = ["group:{group}"], stale = "1m")]
+async fn stale(id: u8, group: u8, body: impl Future<Output = Loaded>) -> Loaded {
+    body.await
+}
+
+#[redis_cache(prefix = "local", key = "{id}", ttl = ttl(Table::Local), tags = ["group:{group}"], local = "1m")]
+async fn local(id: u8, group: u8, body: impl Future<Output = Loaded>) -> Loaded {
+    body.await
+}
+
+#[redis_put(prefix = "plain", key = "{id}", ttl = ttl(Table::Plain))]
+async fn put_plain(id: u8, body: impl Future<Output = Loaded>) -> Loaded {
+    body.await
+}
+
+#[redis_put(prefix = "tagged", key = "{id}", ttl = ttl(Table::Tagged), tags = ["group:{group}"])]
+async fn put_tagged(id: u8, group: u8, body: impl Future<Output = Loaded>) -> Loaded {
+    body.await
+}
+
+#[redis_put(prefix = "stale", key = "{id}", ttl = ttl(Table::Stale), tags = ["group:{group}"], stale = "1m")]
+async fn put_stale(id: u8, group: u8, body: impl Future<Output = Loaded>) -> Loaded {
+    body.await
+}
+
+#[redis_put(prefix = "local", key = "{id}", ttl = ttl(Table::Local), tags = ["group:{group}"])]
+async fn put_local(id: u8, group: u8, body: impl Future<Output = Loaded>) -> Loaded {
+    body.await
+}
+
+#[redis_put(prefix = "batch", key = "{id}", ttl = ttl(Table::Batch))]
+async fn put_batch(id: u8, body: impl Future<Output = Loaded>) -> Loaded {
+    body.await
+}

@@ -1,0 +1,178 @@
+//! A client process: tasks that make random calls until they are told to stop.
+
+mod functions;
+mod get_set;
+mod helpers;
+mod reads;
+mod updates;
+
+use std::{
+    cell::{Cell, RefCell},
+    io,
+    path::PathBuf,
+    time::Duration,
+};
+
+use cache_runtime::Cache;
+use fastrand::Rng;
+use futures_util::{StreamExt, stream::FuturesUnordered};
+
+pub use self::helpers::{PER_BUYER, stock};
+use self::{get_set::GetSet, helpers::Helpers};
+use crate::{
+    database::{Counter, Database},
+    events::{ClientId, Event, Gauge, Update},
+    history::Journal,
+    rows::Table,
+    time::{self, MS, Micros, Span},
+};
+
+/// The name of the counter of operations.
+pub const PROGRESS: &str = "progress";
+
+const TASKS: u64 = 16;
+
+/// How long a client that is stopping waits for its cache to work again.
+const RECOVERY: Micros = 30_000 * MS;
+
+#[derive(clap::Args)]
+pub struct Role {
+    id: ClientId,
+    seed: u64,
+    url: String,
+    folder: PathBuf,
+    #[arg(long)]
+    get_set: bool,
+}
+
+struct Client {
+    id: ClientId,
+    cache: Cache,
+    /// Takes the place of `cache` for reads and updates.
+    get_set: Option<GetSet>,
+    helpers: Helpers,
+    database: Database,
+    journal: Journal,
+    progress: Counter,
+    updates_begun: Cell<u64>,
+    /// Updates for which the cache may still send something.
+    unsettled: RefCell<Vec<Update>>,
+    is_stopping: Cell<bool>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(role: &Role) -> anyhow::Result<()> {
+    let cache = Cache::new(&role.url)?;
+    cache.install()?;
+    let client = Client {
+        id: role.id,
+        get_set: if role.get_set {
+            Some(GetSet::connect(&role.url).await?)
+        } else {
+            None
+        },
+        helpers: Helpers::new(&cache, &role.folder)?,
+        cache,
+        database: Database::open(&role.folder),
+        journal: Journal::start(&role.folder, role.id),
+        progress: Counter::open(&role.folder, PROGRESS),
+        updates_begun: Cell::new(0),
+        unsettled: RefCell::default(),
+        is_stopping: Cell::new(false),
+    };
+    tests::await_go();
+
+    let work = async {
+        let tasks =
+            (0..TASKS).map(|task| client.work(Rng::with_seed(role.seed.wrapping_add(task))));
+        let stop = async {
+            // A second line, or the conductor's death.
+            _ = tokio::task::spawn_blocking(|| io::stdin().read_line(&mut String::new())).await;
+            client.is_stopping.set(true);
+        };
+        tokio::join!(tasks.collect::<FuturesUnordered<_>>().count(), stop);
+        client.recover().await;
+    };
+    tokio::select! {
+        () = work => {}
+        () = client.watch_deliveries() => {}
+        () = client.watch_errors() => {}
+        () = client.watch_memory() => {}
+        ended = client.take_orders() => anyhow::bail!("the stock worker ended: {ended:?}"),
+    }
+    client.journal.record(&Event::Stopped(client.id));
+    Ok(())
+}
+
+impl Client {
+    async fn work(&self, mut random: Rng) {
+        while !self.is_stopping.get() {
+            let table = match self.get_set {
+                Some(_) => Table::Plain,
+                None => random.choice(Table::ALL).unwrap(),
+            };
+            match random.u8(..100) {
+                0..86 => _ = self.read(table, &mut random).await,
+                86..94 => self.update(table, &mut random).await,
+                94..97 => self.take_serials(&mut random).await,
+                _ => self.reserve(&mut random).await,
+            }
+            self.progress.add(1);
+            // Half the calls follow the last one at once, to catch what it left undone.
+            if random.bool() {
+                time::sleep(random.u64(..6 * MS)).await;
+            }
+        }
+    }
+
+    /// Gives the checker the chance to see a hit, and every eviction delivered.
+    async fn recover(&self) {
+        let (deadline, mut random) = (time::now() + RECOVERY, Rng::with_seed(0));
+        while time::now() < deadline {
+            if self.read(Table::Plain, &mut random).await && self.unsettled.borrow().is_empty() {
+                return;
+            }
+            time::sleep(MS).await;
+        }
+    }
+
+    async fn watch_errors(&self) {
+        let (mut seen, mut seen_at) = (0, time::now());
+        loop {
+            time::sleep(10 * MS).await;
+            let (asked_at, stats) = (time::now(), self.cache.stats());
+            let errors = stats
+                .prefixes()
+                .map(|(_, stats)| stats.errors.redis + stats.errors.eviction);
+            let errors: u64 = errors.sum();
+            if errors > seen {
+                self.journal
+                    .record(&Event::Trouble(self.id, Span::since(seen_at)));
+            }
+            (seen, seen_at) = (errors, asked_at);
+        }
+    }
+
+    async fn watch_memory(&self) {
+        while let Some(memory) = memory_stats::memory_stats() {
+            let gauge = Gauge::ClientMemory(self.id);
+            self.journal
+                .record(&Event::Sample(gauge, memory.physical_mem as u64));
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+        panic!("this system doesn't tell a process's size");
+    }
+}
+
+/// One time in `odds`, drops the call after a moment.
+async fn maybe_cancelled<T>(
+    odds: u8,
+    random: &mut Rng,
+    call: impl Future<Output = T>,
+) -> Option<T> {
+    if random.u8(..odds) > 0 {
+        return Some(call.await);
+    }
+    let patience = Duration::from_micros(random.u64(..3 * MS));
+    tokio::time::timeout(patience, call).await.ok()
+}

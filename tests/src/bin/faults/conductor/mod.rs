@@ -1,0 +1,244 @@
+//! Starts servers and clients, and deals out the faults.
+
+mod crashes;
+mod faults;
+mod link;
+mod sales;
+mod servers;
+
+use std::{env, path::Path};
+
+use clap::ValueEnum;
+use fastrand::Rng;
+use tests::Worker;
+
+use self::{
+    link::Links,
+    sales::Sales,
+    servers::{Servers, Topology, number},
+};
+use crate::{
+    client::PROGRESS,
+    database::Counter,
+    events::{CONDUCTOR, ClientId, Event, FaultKind, Gauge, Loss},
+    history::Journal,
+    time::{self, MS, Micros, Span},
+};
+
+const CLIENTS: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Plan {
+    topology: Topology,
+    /// Decides the faults and each task's calls, but not how they interleave
+    seed: u64,
+    /// The fewest operations. A run also lasts until every kind of fault has struck
+    operations: u64,
+    /// Only these kinds of fault
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<FaultKind>,
+    /// Checks a plain GET/SET cache instead, on a single server and without faults. It should fail
+    #[arg(long, conflicts_with = "only")]
+    get_set: bool,
+}
+
+impl Plan {
+    fn kinds(&self) -> Vec<FaultKind> {
+        let is_possible = |kind: &FaultKind| match kind {
+            FaultKind::Failover | FaultKind::Switchover => self.topology != Topology::Single,
+            FaultKind::MigrateSlots => self.topology == Topology::Cluster,
+            _ => true,
+        };
+        let is_wanted =
+            |kind: &FaultKind| !self.get_set && (self.only.is_empty() || self.only.contains(kind));
+        FaultKind::value_variants()
+            .iter()
+            .copied()
+            .filter(is_possible)
+            .filter(is_wanted)
+            .collect()
+    }
+}
+
+struct Conductor<'a> {
+    plan: &'a Plan,
+    folder: &'a Path,
+    random: Rng,
+    journal: Journal,
+    /// Each with the links at the same index.
+    clients: Vec<(ClientId, Worker)>,
+    links: Vec<Links>,
+    clients_started: ClientId,
+    sales: Sales,
+    servers: Servers,
+    /// As they were when last looked at.
+    primaries: (Micros, Vec<usize>),
+}
+
+/// The relays run on the worker thread, so the conductor's own blocking calls don't hold them up.
+#[tokio::main(worker_threads = 1)]
+pub async fn run(plan: &Plan, folder: &Path) {
+    let mut conductor = Conductor::start(plan, folder).await;
+    let (began, progress) = (time::now(), Counter::open(folder, PROGRESS));
+    let (mut deck, mut decks) = (Vec::new(), 0);
+    loop {
+        let calm = conductor.random.u64(200 * MS..900 * MS);
+        time::sleep(calm).await;
+        conductor.sample();
+        if progress.get() >= plan.operations && (decks > 1 || deck.is_empty() && decks == 1) {
+            break;
+        }
+        if deck.is_empty() {
+            (deck, decks) = (plan.kinds(), decks + 1);
+            conductor.random.shuffle(&mut deck);
+        }
+        if let Some(kind) = deck.pop() {
+            eprintln!(
+                "{:>4} s {:>9} operations  {kind:?}",
+                Span::since(began).length() / 1_000_000,
+                progress.get()
+            );
+            conductor.round(kind).await;
+        }
+    }
+    conductor.finish().await;
+}
+
+impl<'a> Conductor<'a> {
+    async fn start(plan: &'a Plan, folder: &'a Path) -> Self {
+        let servers = Servers::start(if plan.get_set {
+            Topology::Single
+        } else {
+            plan.topology
+        })
+        .await;
+        let node = &servers.nodes()[0];
+        let valkey = node
+            .info("valkey_version")
+            .map(|version| format!("Valkey {version}"));
+        let server =
+            valkey.unwrap_or_else(|| format!("Redis {}", node.info("redis_version").unwrap()));
+        println!("{:?}, {server}, seed {}", plan.topology, plan.seed);
+        let mut conductor = Self {
+            plan,
+            folder,
+            random: Rng::with_seed(plan.seed),
+            journal: Journal::start(folder, CONDUCTOR),
+            clients: Vec::new(),
+            links: Vec::new(),
+            clients_started: 0,
+            sales: Sales::new(&servers.url()),
+            primaries: (time::now(), servers.primaries()),
+            servers,
+        };
+        conductor.open_sale().await;
+        for place in 0..CLIENTS {
+            conductor
+                .links
+                .push(Links::to(&conductor.servers.ports()).await);
+            let client = conductor.start_client(place).await;
+            conductor.clients.push(client);
+        }
+        conductor
+    }
+
+    async fn start_client(&mut self, place: usize) -> (ClientId, Worker) {
+        let id = self.clients_started;
+        self.clients_started += 1;
+        let (number, seed) = (id.to_string(), self.random.u64(..).to_string());
+        let url = self.links[place].url(&self.servers.url());
+        let mut args = vec![
+            "client",
+            &number,
+            &seed,
+            &url,
+            self.folder.to_str().unwrap(),
+        ];
+        args.extend(self.plan.get_set.then_some("--get-set"));
+        let mut worker = Worker::start(env::current_exe().unwrap().to_str().unwrap(), &args).await;
+        worker.go().await;
+        (id, worker)
+    }
+
+    /// One fault. A sale that it may spoil is audited first, and a fresh one takes the blow.
+    async fn round(&mut self, kind: FaultKind) {
+        let may_lose_writes = match kind {
+            FaultKind::PowerCut | FaultKind::FlushAll | FaultKind::Failover => true,
+            FaultKind::Switchover => self.plan.topology == Topology::Sentinel,
+            _ => false,
+        };
+        if may_lose_writes {
+            self.journal.record(&Event::Audit(self.sales.audit().await));
+            self.open_sale().await;
+        }
+        let mut fault = self.strike(kind).await;
+        self.servers.settled().await;
+        fault.span.to = time::now();
+
+        let (seen_at, before) =
+            std::mem::replace(&mut self.primaries, (time::now(), self.servers.primaries()));
+        let is_planned = matches!(kind, FaultKind::Failover | FaultKind::Switchover);
+        let deposed: Vec<_> = before
+            .into_iter()
+            .filter(|node| !self.primaries.1.contains(node))
+            .collect();
+        if !is_planned && !deposed.is_empty() {
+            eprintln!("the servers failed over by themselves");
+            let rows = deposed.iter().flat_map(|node| self.servers.rows_on(*node));
+            let rows = rows
+                .chain(fault.loss.take().into_iter().flat_map(|loss| loss.rows))
+                .collect();
+            fault.loss = Some(Loss {
+                writes: Span::since(seen_at),
+                at: seen_at,
+                rows,
+            });
+        }
+        let is_spoilt = may_lose_writes || fault.loss.is_some();
+        self.journal.record(&Event::Fault(fault));
+        if is_spoilt {
+            self.open_sale().await;
+        } else {
+            self.sales.restock().await;
+        }
+    }
+
+    /// Small enough that some sell out.
+    async fn open_sale(&mut self) {
+        self.sales.open_next(self.random.u64(50..1000)).await;
+    }
+
+    fn sample(&self) {
+        let (mut memory, mut lasting) = (0, 0);
+        for node in self.servers.primaries() {
+            let redis = &self.servers.nodes()[node];
+            memory = memory.max(number(redis, "used_memory"));
+            // As in "keys=12,expires=9,…". An empty database has no such line.
+            if let Some(keyspace) = redis.info("db0") {
+                let count = |place| {
+                    keyspace
+                        .split(['=', ','])
+                        .nth(place)
+                        .unwrap()
+                        .parse::<u64>()
+                        .unwrap()
+                };
+                lasting += count(1) - count(3);
+            }
+        }
+        self.journal
+            .record(&Event::Sample(Gauge::ServerMemory, memory));
+        self.journal
+            .record(&Event::Sample(Gauge::KeysWithoutExpiry, lasting));
+    }
+
+    async fn finish(mut self) {
+        self.journal.record(&Event::Audit(self.sales.audit().await));
+        for (_, client) in &mut self.clients {
+            client.go().await;
+        }
+        for (_, client) in self.clients {
+            client.finish().await;
+        }
+    }
+}

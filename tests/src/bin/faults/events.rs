@@ -1,0 +1,208 @@
+//! What the processes write down.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    rows::{Row, Value},
+    time::{Micros, Span},
+};
+
+/// A process. One that replaces a killed client gets a new number.
+pub type ClientId = u32;
+
+/// The process that causes the faults, and carries the clients' links.
+pub const CONDUCTOR: ClientId = ClientId::MAX;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Event {
+    Read(Read),
+    /// Written again at each step, since the client may be killed at any of them.
+    Update(Update),
+    Helper(HelperCall),
+    Order(Order),
+    Audit(Audit),
+    Fault(Fault),
+    Stall(ClientId, Span),
+    /// The client's cache reported an error from Redis at some time in the span.
+    Trouble(ClientId, Span),
+    Sample(Gauge, u64),
+    /// The client was told to stop, and did.
+    Stopped(ClientId),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub client: ClientId,
+    pub span: Span,
+    pub rows: Vec<Row>,
+    pub load: Option<Load>,
+    pub answer: Answer,
+    pub from_local_copy: bool,
+}
+
+impl Read {
+    pub fn is_hit(&self) -> bool {
+        self.load.is_none() && matches!(self.answer, Answer::Values(_))
+    }
+}
+
+/// A run of the body.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Load {
+    pub span: Span,
+    pub rows: Vec<Row>,
+    pub succeeded: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    /// In the order of the rows.
+    Values(Vec<Value>),
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Update {
+    pub client: ClientId,
+    pub number: u64,
+    pub row: Row,
+    pub method: Method,
+    pub began: Micros,
+    /// What it committed.
+    pub version: Option<u64>,
+    /// When the call returned, or was dropped.
+    pub ended: Option<Micros>,
+    /// When the client knew that Redis had the eviction. Later than `ended` if it was queued.
+    pub delivered: Option<Micros>,
+    /// When nothing more was to be sent, not even a failed update's second eviction.
+    pub settled: Option<Micros>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Method {
+    Evict,
+    EvictTag,
+    Clear,
+    Put,
+}
+
+impl Update {
+    pub fn new(client: ClientId, number: u64, row: Row, method: Method, began: Micros) -> Self {
+        Self {
+            client,
+            number,
+            row,
+            method,
+            began,
+            version: None,
+            ended: None,
+            delivered: None,
+            settled: None,
+        }
+    }
+
+    /// Whether it removes or replaces this row's entry.
+    pub fn covers(&self, row: Row) -> bool {
+        match self.method {
+            Method::Evict | Method::Put => row == self.row,
+            Method::EvictTag => row.group() == self.row.group(),
+            Method::Clear => row.0 == self.row.0,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HelperCall {
+    pub client: ClientId,
+    pub span: Span,
+    pub grant: Grant,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Grant {
+    Serials(Vec<String>),
+    Reservation(Units),
+    Refusal,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Units {
+    pub id: String,
+    pub generation: u64,
+    pub buyer: String,
+    pub quantity: u64,
+}
+
+/// A worker's decision on a reservation.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub units: Units,
+    pub is_confirmed: bool,
+}
+
+/// A sale from which Redis lost no write, after it was closed and its queue had time to drain.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Audit {
+    pub generation: u64,
+    /// Loaded and restocked, by the conductor's own count.
+    pub supplied: u64,
+    pub remaining: u64,
+    pub held: u64,
+    pub sold: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fault {
+    pub kind: FaultKind,
+    /// Until the servers had settled again.
+    pub span: Span,
+    /// The one client that it struck, if it didn't strike a server.
+    pub client: Option<ClientId>,
+    /// When no server at all answered those whom it struck.
+    pub outage: Option<Span>,
+    pub loss: Option<Loss>,
+}
+
+/// Writes that Redis acknowledged, and may have lost.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Loss {
+    pub writes: Span,
+    /// When the loss could first show.
+    pub at: Micros,
+    /// Those whose entry or tag was on that server.
+    pub rows: Vec<Row>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
+pub enum FaultKind {
+    KillServer,
+    PowerCut,
+    FreezeServer,
+    KillClient,
+    FreezeClient,
+    CloseLinks,
+    SilenceLinks,
+    LoseReplies,
+    ScriptFlush,
+    FlushAll,
+    FullRefusing,
+    FullEvicting,
+    RefuseWrites,
+    Failover,
+    Switchover,
+    MigrateSlots,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Gauge {
+    /// Resident bytes of a client.
+    ClientMemory(ClientId),
+    /// `used_memory` of the fullest primary.
+    ServerMemory,
+    /// On all primaries together.
+    KeysWithoutExpiry,
+}

@@ -1,0 +1,139 @@
+//! Writing events to a file for each process, and reading them all back.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs::{self, File},
+    io::Write,
+    path::Path,
+    sync::Arc,
+};
+
+use crate::{
+    events::{
+        Audit, CONDUCTOR, ClientId, Event, Fault, FaultKind, Gauge, HelperCall, Order, Read, Update,
+    },
+    time::{self, Micros, Span},
+};
+
+const EXTENSION: &str = "jsonl";
+
+/// Unbuffered, so that `kill -9` loses nothing that was recorded.
+#[derive(Clone)]
+pub struct Journal(Arc<File>);
+
+impl Journal {
+    /// Also starts recording the process's stalls.
+    pub fn start(folder: &Path, client: ClientId) -> Self {
+        let path = folder.join(format!("{client}.{EXTENSION}"));
+        let file = File::options().create_new(true).append(true).open(path);
+        let journal = Self(Arc::new(file.unwrap()));
+        let stalls = journal.clone();
+        time::watch_for_stalls(move |span| stalls.record(&Event::Stall(client, span)));
+        journal
+    }
+
+    pub fn record(&self, event: &Event) {
+        let mut line = serde_json::to_vec(event).unwrap();
+        line.push(b'\n');
+        (&*self.0).write_all(&line).unwrap();
+    }
+}
+
+#[derive(Default)]
+pub struct History {
+    pub reads: Vec<Read>,
+    pub updates: BTreeMap<(ClientId, u64), Update>,
+    pub helper_calls: Vec<HelperCall>,
+    pub orders: Vec<Order>,
+    pub audits: Vec<Audit>,
+    pub faults: Vec<Fault>,
+    /// Each gauge's, oldest first.
+    pub samples: HashMap<Gauge, Vec<u64>>,
+    pub survivors: Vec<ClientId>,
+    stalls: Spans,
+    troubles: Spans,
+}
+
+impl History {
+    pub fn load(folder: &Path) -> anyhow::Result<Self> {
+        let mut history = Self::default();
+        for file in fs::read_dir(folder)? {
+            let path = file?.path();
+            if path
+                .extension()
+                .is_some_and(|extension| extension == EXTENSION)
+            {
+                let text = fs::read_to_string(path)?;
+                // A kill can cut the last line short.
+                for line in text
+                    .split_inclusive('\n')
+                    .filter(|line| line.ends_with('\n'))
+                {
+                    history.add(serde_json::from_str(line)?);
+                }
+            }
+        }
+        Ok(history)
+    }
+
+    /// Each process's events must come in the order in which it wrote them.
+    pub fn add(&mut self, event: Event) {
+        match event {
+            Event::Read(read) => self.reads.push(read),
+            Event::Update(update) => {
+                _ = self.updates.insert((update.client, update.number), update)
+            }
+            Event::Helper(call) => self.helper_calls.push(call),
+            Event::Order(order) => self.orders.push(order),
+            Event::Audit(audit) => self.audits.push(audit),
+            Event::Fault(fault) => self.faults.push(fault),
+            Event::Stall(client, span) => self.stalls.0.entry(client).or_default().push(span),
+            Event::Trouble(client, span) => self.troubles.0.entry(client).or_default().push(span),
+            Event::Sample(gauge, value) => self.samples.entry(gauge).or_default().push(value),
+            Event::Stopped(client) => self.survivors.push(client),
+        }
+    }
+
+    pub fn killed_at(&self, client: ClientId) -> Option<Micros> {
+        let is_kill =
+            |fault: &&Fault| fault.kind == FaultKind::KillClient && fault.client == Some(client);
+        self.faults
+            .iter()
+            .find(is_kill)
+            .map(|fault| fault.span.from)
+    }
+
+    /// The span's length, less the time for which the client or its links weren't running.
+    pub fn running_time(&self, client: ClientId, span: Span) -> Micros {
+        let mut stalls: Vec<_> = [client, CONDUCTOR]
+            .into_iter()
+            .flat_map(|process| self.stalls.touching(process, span))
+            .collect();
+        stalls.sort_by_key(|stall| stall.from);
+        let (mut running, mut from) = (0, span.from);
+        for stall in stalls {
+            running += Span::new(from, stall.from).length();
+            from = from.max(stall.to);
+        }
+        running + Span::new(from, span.to).length()
+    }
+
+    pub fn had_trouble(&self, client: ClientId, span: Span) -> bool {
+        self.troubles.touching(client, span).next().is_some()
+    }
+}
+
+/// Each process's, in order.
+#[derive(Default)]
+struct Spans(HashMap<ClientId, Vec<Span>>);
+
+impl Spans {
+    fn touching(&self, client: ClientId, span: Span) -> impl Iterator<Item = Span> {
+        let all = self.0.get(&client).map_or(&[][..], Vec::as_slice);
+        let first = all.partition_point(|other| other.to < span.from);
+        all[first..]
+            .iter()
+            .copied()
+            .take_while(move |other| other.from <= span.to)
+    }
+}

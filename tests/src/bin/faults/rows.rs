@@ -1,0 +1,85 @@
+//! What the clients cache: five tables, each read through a function with other options.
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::{MS, Micros};
+
+/// Few, so that calls collide.
+const ROWS_PER_TABLE: u8 = 32;
+const GROUPS: u8 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Table {
+    Plain,
+    Tagged,
+    Stale,
+    Local,
+    Batch,
+}
+
+impl Table {
+    pub const ALL: [Self; 5] = [
+        Self::Plain,
+        Self::Tagged,
+        Self::Stale,
+        Self::Local,
+        Self::Batch,
+    ];
+
+    pub const fn prefix(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Tagged => "tagged",
+            Self::Stale => "stale",
+            Self::Local => "local",
+            Self::Batch => "batch",
+        }
+    }
+
+    /// Long where it can be, so that expiry doesn't hide a stale entry.
+    pub fn ttl(self) -> Micros {
+        if self == Self::Stale {
+            100 * MS
+        } else {
+            60_000 * MS
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Row(pub Table, pub u8);
+
+impl Row {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let rows_of = |table| (0..ROWS_PER_TABLE).map(move |id| Self(table, id));
+        Table::ALL.into_iter().flat_map(rows_of)
+    }
+
+    /// Low ids are the hot ones.
+    pub fn random(table: Table, random: &mut fastrand::Rng) -> Self {
+        Self(
+            table,
+            random.u8(..ROWS_PER_TABLE).min(random.u8(..ROWS_PER_TABLE)),
+        )
+    }
+
+    /// The group that the row's entry is tagged with, if it has a tag. Tables share groups.
+    pub fn group(self) -> Option<u8> {
+        matches!(self.0, Table::Tagged | Table::Stale | Table::Local).then_some(self.1 % GROUPS)
+    }
+
+    pub fn entry_key(self) -> String {
+        format!("cache:{}:{}", self.0.prefix(), self.1)
+    }
+
+    pub fn tag_key(self) -> Option<String> {
+        self.group().map(|group| format!("tag:group:{group}"))
+    }
+}
+
+/// A row as it was after so many commits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Value {
+    pub row: Row,
+    pub version: u64,
+}
