@@ -5,9 +5,9 @@ mod loads;
 mod memory;
 mod recovery;
 mod report;
-#[cfg(test)]
-mod samples;
 mod staleness;
+#[cfg(test)]
+mod tests;
 mod timing;
 mod values;
 

@@ -22,7 +22,7 @@ const BUYERS: u32 = 300;
 pub fn stock(cache: &Cache) -> Stock {
     Stock::new(cache, "phone")
         .per_buyer(PER_BUYER)
-        .remember_for(Duration::from_secs(15))
+        .remember_for(Duration::from_mins(1))
 }
 
 pub struct Helpers {
@@ -94,7 +94,7 @@ impl Client {
         };
         let worker = self.helpers.stock.worker();
         let worker = worker
-            .retry_after(Duration::from_millis(400))
+            .retry_after(Duration::from_millis(500))
             .max_attempts(1000);
         worker.run(decide, future::pending::<()>()).await
     }

@@ -8,14 +8,17 @@ mod updates;
 
 use std::{
     cell::{Cell, RefCell},
-    io,
+    io, panic,
     path::PathBuf,
+    pin::pin,
+    process,
     time::Duration,
 };
 
 use cache_runtime::Cache;
 use fastrand::Rng;
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use tokio::sync::Semaphore;
 
 pub use self::helpers::{PER_BUYER, stock};
 use self::{get_set::GetSet, helpers::Helpers};
@@ -30,7 +33,10 @@ use crate::{
 /// The name of the counter of operations.
 pub const PROGRESS: &str = "progress";
 
-const TASKS: u64 = 16;
+/// Tasks take turns. One whose call is slow loses its turn, so a few stuck keys don't stop all traffic.
+const TASKS: u64 = 256;
+const TURNS: usize = 12;
+const TURN: Duration = Duration::from_millis(100);
 
 /// How long a client that is stopping waits for its cache to work again.
 const RECOVERY: Micros = 30_000 * MS;
@@ -57,11 +63,17 @@ struct Client {
     updates_begun: Cell<u64>,
     /// Updates for which the cache may still send something.
     unsettled: RefCell<Vec<Update>>,
+    turns: Semaphore,
     is_stopping: Cell<bool>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(role: &Role) -> anyhow::Result<()> {
+    // A panic in one of the library's own tasks must fail the run too.
+    panic::set_hook(Box::new(|panic| {
+        eprintln!("{panic}");
+        process::exit(1);
+    }));
     let cache = Cache::new(&role.url)?;
     cache.install()?;
     let client = Client {
@@ -78,6 +90,7 @@ pub async fn run(role: &Role) -> anyhow::Result<()> {
         progress: Counter::open(&role.folder, PROGRESS),
         updates_begun: Cell::new(0),
         unsettled: RefCell::default(),
+        turns: Semaphore::new(TURNS),
         is_stopping: Cell::new(false),
     };
     tests::await_go();
@@ -106,23 +119,36 @@ pub async fn run(role: &Role) -> anyhow::Result<()> {
 
 impl Client {
     async fn work(&self, mut random: Rng) {
-        while !self.is_stopping.get() {
-            let table = match self.get_set {
-                Some(_) => Table::Plain,
-                None => random.choice(Table::ALL).unwrap(),
-            };
-            match random.u8(..100) {
-                0..86 => _ = self.read(table, &mut random).await,
-                86..94 => self.update(table, &mut random).await,
-                94..97 => self.take_serials(&mut random).await,
-                _ => self.reserve(&mut random).await,
+        loop {
+            let turn = self.turns.acquire().await;
+            if self.is_stopping.get() {
+                return;
             }
-            self.progress.add(1);
-            // Half the calls follow the last one at once, to catch what it left undone.
-            if random.bool() {
-                time::sleep(random.u64(..6 * MS)).await;
+            // The second call follows at once, to catch what the first left undone.
+            let mut calls = pin!(async {
+                self.call(&mut random).await;
+                self.call(&mut random).await;
+                time::sleep(random.u64(..4 * MS)).await;
+            });
+            if tokio::time::timeout(TURN, &mut calls).await.is_err() {
+                drop(turn);
+                calls.await;
             }
         }
+    }
+
+    async fn call(&self, random: &mut Rng) {
+        let table = match self.get_set {
+            Some(_) => Table::Plain,
+            None => random.choice(Table::ALL).unwrap(),
+        };
+        match random.u8(..100) {
+            0..88 => _ = self.read(table, random).await,
+            88..94 => self.update(table, random).await,
+            94..97 => self.take_serials(random).await,
+            _ => self.reserve(random).await,
+        }
+        self.progress.add(1);
     }
 
     /// Gives the checker the chance to see a hit, and every eviction delivered.

@@ -10,6 +10,7 @@ use std::{env, path::Path};
 
 use clap::ValueEnum;
 use fastrand::Rng;
+use futures_util::FutureExt;
 use tests::Worker;
 
 use self::{
@@ -85,6 +86,10 @@ pub async fn run(plan: &Plan, folder: &Path) {
         let calm = conductor.random.u64(200 * MS..900 * MS);
         time::sleep(calm).await;
         conductor.sample();
+        for (id, client) in &mut conductor.clients {
+            let has_ended = client.line().now_or_never().is_some();
+            assert!(!has_ended, "client {id} has crashed");
+        }
         if progress.get() >= plan.operations && (decks > 1 || deck.is_empty() && decks == 1) {
             break;
         }

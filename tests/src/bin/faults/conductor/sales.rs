@@ -4,15 +4,15 @@ use cache_runtime::{
     Cache, Error,
     stock::{Sale, Stock},
 };
-use tests::eventually;
 
 use crate::{
     client,
     events::Audit,
-    time::{self, MS},
+    time::{self, MS, Micros},
 };
 
 const RESTOCK: u64 = 60;
+const PATIENCE: Micros = 30_000 * MS;
 
 pub struct Sales {
     stock: Stock,
@@ -44,7 +44,7 @@ impl Sales {
     /// Closes the sale, and lets the workers finish it.
     pub async fn audit(&self) -> Audit {
         persist(async || self.stock.close().await).await;
-        let deadline = time::now() + 30_000 * MS;
+        let deadline = time::now() + PATIENCE;
         loop {
             let counts = persist(async || self.stock.counts().await).await;
             let counts = counts.filter(|counts| counts.generation == self.generation);
@@ -64,12 +64,14 @@ impl Sales {
     }
 }
 
+/// Tries until Redis has got over the last fault.
 async fn persist<T>(call: impl AsyncFn() -> Result<T, Error>) -> T {
-    let mut answer = None;
-    eventually("Redis takes a change to the sale", async || {
-        answer = call().await.ok();
-        answer.is_some()
-    })
-    .await;
-    answer.unwrap()
+    let deadline = time::now() + PATIENCE;
+    loop {
+        match call().await {
+            Ok(answer) => return answer,
+            Err(error) => assert!(time::now() < deadline, "the sale is stuck: {error}"),
+        }
+        time::sleep(10 * MS).await;
+    }
 }

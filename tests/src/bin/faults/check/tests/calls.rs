@@ -1,0 +1,158 @@
+//! Values, loads, time bounds, recovery and memory.
+
+use super::{OTHER_ROW, READER, WRITER, eviction, fails, fault, hit, miss, passes, span};
+use crate::{
+    check::Violation::{
+        EvictionNotDelivered, MemoryGrowth, NoRecovery, SecondLoad, SlowCall, WrongValue,
+    },
+    events::{Answer, Event, Fault, FaultKind, Gauge, Grant, HelperCall, Read, Update},
+    time::MS,
+};
+
+fn slow_read(from: u64, to: u64) -> Event {
+    Event::Read(Read {
+        span: span(from, to),
+        ..hit(READER, 0, 0)
+    })
+}
+
+fn outage() -> Event {
+    let frozen = span(1000, 4000);
+    Event::Fault(Fault {
+        outage: Some(frozen),
+        ..fault(FaultKind::FreezeServer, None, frozen)
+    })
+}
+
+fn failing(mut read: Read, answer: Answer) -> Read {
+    read.load.as_mut().unwrap().succeeded = false;
+    Read { answer, ..read }
+}
+
+#[test]
+fn a_value_is_one_that_the_row_has_had() {
+    let right = hit(READER, 0, 0);
+    for wrong in [
+        hit(READER, 80, 1),
+        hit(READER, 200, 2),
+        Read {
+            rows: vec![OTHER_ROW],
+            ..right.clone()
+        },
+        Read {
+            answer: Answer::Values(Vec::new()),
+            ..right.clone()
+        },
+        Read {
+            answer: Answer::Failed,
+            ..right.clone()
+        },
+        failing(miss(READER, 0), right.answer.clone()),
+    ] {
+        fails(
+            WrongValue,
+            [Event::Update(eviction(Some(100))), Event::Read(wrong)],
+        );
+    }
+    passes([
+        Event::Read(right),
+        Event::Read(failing(miss(READER, 0), Answer::Failed)),
+    ]);
+}
+
+#[test]
+fn a_second_load_needs_a_reason() {
+    let with = |event| {
+        [
+            Event::Read(miss(WRITER, 80)),
+            Event::Read(miss(READER, 120)),
+            event,
+        ]
+    };
+    let flush = |span| Event::Fault(fault(FaultKind::FlushAll, None, span));
+    passes(with(Event::Update(eviction(Some(100)))));
+    passes(with(flush(span(100, 101))));
+    passes(with(Event::Trouble(READER, span(110, 120))));
+    passes([
+        Event::Read(failing(miss(WRITER, 80), Answer::Failed)),
+        Event::Read(miss(READER, 120)),
+    ]);
+
+    fails(
+        SecondLoad,
+        with(Event::Update(Update {
+            row: OTHER_ROW,
+            ..eviction(Some(100))
+        })),
+    );
+    fails(SecondLoad, with(flush(span(10, 79))));
+    fails(SecondLoad, with(Event::Trouble(READER, span(130, 140))));
+}
+
+#[test]
+fn an_outage_costs_one_timeout_and_later_calls_none() {
+    passes([outage(), slow_read(1000, 1510), slow_read(2500, 2510)]);
+    fails(SlowCall, [outage(), slow_read(1000, 2000)]);
+    fails(SlowCall, [outage(), slow_read(2500, 3000)]);
+}
+
+#[test]
+fn every_call_has_a_bound() {
+    let helper = |span| {
+        Event::Helper(HelperCall {
+            client: READER,
+            span,
+            grant: Grant::Error,
+        })
+    };
+    let update = Update {
+        ended: Some(1100 * MS),
+        ..eviction(Some(1100))
+    };
+    fails(SlowCall, [slow_read(0, 7000)]);
+    fails(SlowCall, [Event::Update(update)]);
+    fails(SlowCall, [helper(span(0, 12_000))]);
+    fails(SlowCall, [outage(), helper(span(1000, 2500))]);
+}
+
+#[test]
+fn a_call_is_not_charged_for_its_own_clients_freeze() {
+    let frozen = |client| {
+        [
+            outage(),
+            slow_read(1000, 3000),
+            Event::Stall(client, span(1100, 2900)),
+        ]
+    };
+    passes(frozen(READER));
+    fails(SlowCall, frozen(WRITER));
+}
+
+#[test]
+fn a_queued_eviction_arrives_soon_after_redis_is_back() {
+    passes([outage(), Event::Update(eviction(Some(4100)))]);
+    fails(EvictionNotDelivered, [Event::Update(eviction(Some(4100)))]);
+    fails(
+        EvictionNotDelivered,
+        [outage(), Event::Update(eviction(None))],
+    );
+}
+
+#[test]
+fn hits_resume_after_the_last_fault() {
+    let ending = |read| [outage(), Event::Read(read), Event::Stopped(READER)];
+    passes(ending(hit(READER, 5000, 0)));
+    fails(NoRecovery, ending(hit(READER, 500, 0)));
+    fails(NoRecovery, ending(miss(READER, 5000)));
+}
+
+#[test]
+fn memory_must_level_off() {
+    for gauge in [Gauge::ServerMemory, Gauge::ClientMemory(0)] {
+        let samples = |megabytes: [u64; 4]| megabytes.map(|size| Event::Sample(gauge, size << 20));
+        passes(samples([5, 20, 21, 20]));
+        fails(MemoryGrowth, samples([10, 20, 30, 40]));
+    }
+    passes([Event::Sample(Gauge::KeysWithoutExpiry, 7)]);
+    fails(MemoryGrowth, [Event::Sample(Gauge::KeysWithoutExpiry, 8)]);
+}

@@ -1,0 +1,70 @@
+//! Short runs of the fault harness. The checker's own tests are beside it, in `src/bin/faults/check`.
+
+use std::process::Command;
+
+struct Run {
+    passed: bool,
+    report: String,
+}
+
+impl Run {
+    fn of(arguments: &str) -> Self {
+        // A failed run leaves its history behind.
+        let folder = tempfile::tempdir().unwrap();
+        let output = Command::new(env!("CARGO_BIN_EXE_faults"))
+            .arg("run")
+            .args(arguments.split(' '))
+            .env("TMPDIR", folder.path())
+            .output()
+            .unwrap();
+        Self {
+            passed: output.status.success(),
+            report: String::from_utf8([output.stderr, output.stdout].concat()).unwrap(),
+        }
+    }
+
+    fn figure(&self, name: &str) -> u64 {
+        let mut lines = self
+            .report
+            .lines()
+            .filter_map(|line| line.trim().split_once("  "));
+        lines
+            .find(|line| line.1 == name)
+            .map_or(0, |line| line.0.parse().unwrap())
+    }
+
+    fn assert_passed_after_real_work(&self) {
+        assert!(self.passed, "{}", self.report);
+        for name in [
+            "reads: hits",
+            "reads: local hits",
+            "updates: puts",
+            "updates: queued",
+            "serials",
+            "stock: units sold",
+        ] {
+            assert!(self.figure(name) > 0, "no {name}:\n{}", self.report);
+        }
+    }
+}
+
+#[test]
+fn the_promises_hold_under_every_fault_of_a_single_server() {
+    let run = Run::of("single 1 10000");
+    run.assert_passed_after_real_work();
+    assert_eq!(
+        run.report.matches("  faults: ").count(),
+        13,
+        "{}",
+        run.report
+    );
+}
+
+#[test]
+fn a_plain_get_and_set_cache_is_caught() {
+    let run = Run::of("single 1 20000 --get-set");
+    assert!(!run.passed, "{}", run.report);
+    for name in ["violations: StaleRead", "violations: SecondLoad"] {
+        assert!(run.figure(name) > 0, "no {name}:\n{}", run.report);
+    }
+}
