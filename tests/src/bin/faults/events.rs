@@ -160,9 +160,24 @@ pub struct Fault {
     pub span: Span,
     /// The one client that it struck, if it didn't strike a server.
     pub client: Option<ClientId>,
-    /// When no server at all answered those whom it struck.
-    pub outage: Option<Span>,
+    pub outage: Option<Outage>,
     pub loss: Option<Loss>,
+    /// Whether a server's or a link's counters showed that it got in a client's way.
+    pub left_a_mark: bool,
+}
+
+/// A time in which a server gave no answer to those whom the fault struck.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Outage {
+    pub span: Span,
+    /// Those whose entry is on that server, if other shards went on answering.
+    pub rows: Option<Vec<Row>>,
+}
+
+impl Fault {
+    pub fn strikes(&self, client: ClientId) -> bool {
+        self.client.is_none_or(|struck| struck == client)
+    }
 }
 
 /// Writes that Redis acknowledged, and may have lost.
@@ -195,6 +210,31 @@ pub enum FaultKind {
     Failover,
     Switchover,
     MigrateSlots,
+}
+
+impl FaultKind {
+    /// Whether a client may go without an answer, or without its pushes.
+    pub fn cuts_links(self) -> bool {
+        matches!(
+            self,
+            Self::KillServer
+                | Self::PowerCut
+                | Self::FreezeServer
+                | Self::CloseLinks
+                | Self::SilenceLinks
+                | Self::LoseReplies
+                | Self::Failover
+                | Self::Switchover
+        )
+    }
+
+    /// Whether Redis drops entries and leases, or won't take new ones.
+    pub fn denies_storage(self) -> bool {
+        matches!(
+            self,
+            Self::FlushAll | Self::FullRefusing | Self::FullEvicting | Self::RefuseWrites
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -118,6 +118,11 @@ impl History {
         running + Span::new(from, span.to).length()
     }
 
+    pub fn anyone_had_trouble(&self, span: Span) -> bool {
+        let mut clients = self.troubles.0.keys();
+        clients.any(|client| self.had_trouble(*client, span))
+    }
+
     pub fn had_trouble(&self, client: ClientId, span: Span) -> bool {
         self.troubles.touching(client, span).next().is_some()
     }

@@ -2,7 +2,7 @@
 
 use super::{Report, Violation};
 use crate::{
-    events::{Answer, Load, Read},
+    events::{Answer, Fault, Load, Read},
     history::History,
     rows::Row,
     time::{MS, Micros, NEVER, Span},
@@ -34,11 +34,11 @@ pub fn check(history: &History, report: &mut Report) {
             if window.length() >= row.0.ttl().min(LEASE) || reasons.touch(window) {
                 continue;
             }
-            if history
-                .faults
-                .iter()
-                .any(|fault| fault.span.touches(window))
-            {
+            let is_in_the_way = |fault: &Fault| {
+                fault.span.touches(window)
+                    && (fault.kind.cuts_links() || fault.kind.denies_storage())
+            };
+            if history.faults.iter().any(is_in_the_way) {
                 report.count("loads: repeated during a fault");
             } else if [first, second]
                 .iter()

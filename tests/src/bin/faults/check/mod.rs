@@ -1,5 +1,6 @@
 //! Holds a history to the promises, and to their stated limits.
 
+mod exercise;
 mod helpers;
 mod loads;
 mod memory;
@@ -36,9 +37,16 @@ pub enum Violation {
     DuplicateSerial,
     StockMismatch,
     MemoryGrowth,
+    NotExercised,
 }
 
 pub fn all(history: &History) -> Report {
+    let mut report = promises(history);
+    exercise::check(history, &mut report);
+    report
+}
+
+fn promises(history: &History) -> Report {
     let mut report = Report::default();
     let checks = [
         count_work,
@@ -57,7 +65,6 @@ pub fn all(history: &History) -> Report {
     report
 }
 
-/// Shows that the run did something worth checking.
 fn count_work(history: &History, report: &mut Report) {
     let operations = history.reads.len() + history.updates.len() + history.helper_calls.len();
     report.add("operations", operations as u64);

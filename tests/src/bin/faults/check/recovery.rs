@@ -1,8 +1,10 @@
-//! Evictions are kept, and every client that lives to the end hits again.
+//! Evictions are kept, and hits resume when Redis is back.
 
-use super::{Report, Violation};
+use std::collections::HashMap;
+
+use super::{Report, SLACK, Violation};
 use crate::{
-    events::Update,
+    events::{ClientId, Update},
     history::History,
     time::{MS, Micros, Span},
 };
@@ -10,7 +12,11 @@ use crate::{
 /// How long an eviction may stay queued once Redis is back. Without it, a queue could excuse anything.
 const DELIVERY: Micros = 3000 * MS;
 
+/// How long a client may go without a hit once Redis is back.
+const RESUMPTION: Micros = 2000 * MS;
+
 pub fn check(history: &History, report: &mut Report) {
+    check_droughts(history, report);
     for update in history.updates.values() {
         if is_overdue(history, update) {
             report.violation(Violation::EvictionNotDelivered, format!("{update:?}"));
@@ -31,6 +37,35 @@ pub fn check(history: &History, report: &mut Report) {
     }
 }
 
+/// Measures the times between a client's hits from Redis.
+fn check_droughts(history: &History, report: &mut Report) {
+    let mut last_hits = HashMap::new();
+    for read in &history.reads {
+        if read.is_hit()
+            && !read.from_local_copy
+            && let Some(last) = last_hits.insert(read.client, read.span.to)
+        {
+            let drought = Span::new(last, read.span.to);
+            let time = calm_time(history, read.client, drought);
+            report.peak("longest wait for a hit outside faults, ms", time / MS);
+            if time > RESUMPTION + SLACK {
+                let evidence = format!("client {} had no hit in {drought:?}", read.client);
+                report.violation(Violation::NoRecovery, evidence);
+            }
+        }
+    }
+}
+
+/// For how much of the span the client was running, and under no fault.
+fn calm_time(history: &History, client: ClientId, span: Span) -> Micros {
+    let faults = history.faults.iter();
+    let faults = faults.filter(|fault| fault.span.touches(span) && fault.strikes(client));
+    let running = faults.map(|fault| history.running_time(client, fault.span.within(span)));
+    history
+        .running_time(client, span)
+        .saturating_sub(running.sum())
+}
+
 fn is_overdue(history: &History, update: &Update) -> bool {
     let Some(ended) = update.ended else {
         return false;
@@ -41,11 +76,5 @@ fn is_overdue(history: &History, update: &Update) -> bool {
     else {
         return true;
     };
-    let queued = Span::new(ended, until);
-    let in_faults: Micros = history
-        .faults
-        .iter()
-        .map(|fault| fault.span.within(queued).length())
-        .sum();
-    history.running_time(update.client, queued) > in_faults + DELIVERY
+    calm_time(history, update.client, Span::new(ended, until)) > DELIVERY
 }

@@ -126,7 +126,7 @@ fn excuse_elsewhere(history: &History, read: &Read, update: &Update) -> Option<E
         return None;
     }
     let is_cut_off = history.faults.iter().any(|fault| {
-        fault.span.touches(lag) && fault.client.is_none_or(|client| client == read.client)
+        fault.span.touches(lag) && fault.strikes(read.client) && fault.kind.cuts_links()
     });
     if history.running_time(read.client, lag) <= SLACK {
         Some(Excuse::PushOnItsWay)

@@ -2,8 +2,9 @@
 
 use super::{Report, SLACK, Violation};
 use crate::{
-    events::ClientId,
+    events::{ClientId, Outage},
     history::History,
+    rows::Row,
     time::{MS, Micros, Span},
 };
 
@@ -13,7 +14,7 @@ const TIMEOUT: Micros = 500 * MS;
 const NOTICED: Micros = 500 * MS + TIMEOUT + SLACK;
 
 /// How long the lease of a holder that has gone may last. A read waits out two at most.
-const LAPSE: Micros = 3000 * MS;
+const LAPSE: Micros = 2000 * MS;
 
 /// How long a serial may wait for a block.
 const REFILL: Micros = 10_000 * MS;
@@ -46,26 +47,36 @@ pub fn check(history: &History, report: &mut Report) {
     let reads = history
         .reads
         .iter()
-        .map(|read| (&READ, read.client, read.span));
+        .map(|read| (&READ, read.client, read.span, Some(&read.rows[..])));
     let updates = history.updates.values();
     let updates = updates.filter_map(|update| {
         Some((
             &UPDATE,
             update.client,
             Span::new(update.began, update.ended?),
+            // An update waits for no lease, so the bound holds whichever shard it goes to.
+            Some(&[][..]),
         ))
     });
     let helpers = history
         .helper_calls
         .iter()
-        .map(|call| (&HELPER, call.client, call.span));
-    for (bounds, client, span) in reads.chain(updates).chain(helpers) {
-        bounds.judge(history, client, span, report);
+        .map(|call| (&HELPER, call.client, call.span, None));
+    for (bounds, client, span, rows) in reads.chain(updates).chain(helpers) {
+        bounds.judge(history, client, span, rows, report);
     }
 }
 
 impl Bounds {
-    fn judge(&self, history: &History, client: ClientId, call: Span, report: &mut Report) {
+    /// The outage of one shard sets a bound only for a call that is known to need no row of another.
+    fn judge(
+        &self,
+        history: &History,
+        client: ClientId,
+        call: Span,
+        rows: Option<&[Row]>,
+        report: &mut Report,
+    ) {
         let name = self.name;
         let mut limit = |when: &str, part: Span, bound: Micros| {
             let time = history.running_time(client, part);
@@ -79,14 +90,18 @@ impl Bounds {
             }
         };
         limit("", call, self.always);
-        let faults = history
-            .faults
-            .iter()
-            .filter(|fault| fault.client.is_none_or(|struck| struck == client));
+        let is_met = |outage: &&Outage| {
+            let are_among = |lost: &Vec<Row>| {
+                rows.is_some_and(|rows| rows.iter().all(|row| lost.contains(row)))
+            };
+            outage.span.touches(call) && outage.rows.as_ref().is_none_or(are_among)
+        };
+        let faults = history.faults.iter().filter(|fault| fault.strikes(client));
         for outage in faults
-            .filter_map(|fault| fault.outage)
-            .filter(|outage| outage.touches(call))
+            .filter_map(|fault| fault.outage.as_ref())
+            .filter(is_met)
         {
+            let outage = outage.span;
             if history.running_time(client, Span::new(outage.from, call.from)) > NOTICED {
                 limit(" late in an outage", call.within(outage), 0);
             } else {

@@ -29,8 +29,8 @@ impl Client {
         let row = Row::random(table, random);
         let method = match random.u8(..200) {
             _ if self.get_set.is_some() => Method::Evict,
-            0 => Method::Clear,
-            1..20 if row.group().is_some() => Method::EvictTag,
+            0..3 => Method::Clear,
+            3..20 if row.group().is_some() => Method::EvictTag,
             20..80 => Method::Put,
             _ => Method::Evict,
         };

@@ -7,12 +7,9 @@ use std::{
 
 use tests::{Redis, eventually};
 
-use super::{
-    Conductor,
-    servers::{Servers, number},
-};
+use super::{Conductor, faults::OUTAGE_MS, marks::count, servers::Servers};
 use crate::{
-    events::Loss,
+    events::{Loss, Outage},
     time::{self, MS, Micros, Span},
 };
 
@@ -44,7 +41,7 @@ impl Conductor<'_> {
     }
 
     /// Kills a primary whose replica has fallen behind, and brings it back once that is promoted.
-    pub(super) async fn fail_over(&mut self, node: usize) -> Loss {
+    pub(super) async fn fail_over(&mut self, node: usize) -> (Outage, Loss) {
         let (rows, replica) = (self.servers.rows_on(node), self.servers.partner(node));
         compact(&self.servers.nodes()[node]).await;
         let from = time::now();
@@ -55,13 +52,18 @@ impl Conductor<'_> {
         self.servers.node_mut(node).kill();
         let writes = Span::since(from);
         self.servers.nodes()[replica].thaw();
+        // No promotion comes this soon.
+        let unanswered = self.pause(OUTAGE_MS).await;
         eventually("the replica is promoted", async || {
             self.servers.primaries().contains(&replica)
         })
         .await;
         self.servers.settled().await;
         self.servers.node_mut(node).restart();
-        Loss { writes, at, rows }
+        (
+            self.servers.outage(replica, unanswered),
+            Loss { writes, at, rows },
+        )
     }
 
     /// Promotes the replica of a live primary. A cluster loses nothing by that, and Sentinel can.
@@ -95,7 +97,7 @@ async fn compact(redis: &Redis) -> PathBuf {
     let is_idle = async || {
         ["aof_rewrite_in_progress", "aof_rewrite_scheduled"]
             .iter()
-            .all(|field| number(redis, field) == 0)
+            .all(|field| count(redis, field) == 0)
     };
     eventually("no rewrite is under way", is_idle).await;
     redis.run(&["BGREWRITEAOF"]);

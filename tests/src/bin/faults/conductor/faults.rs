@@ -2,15 +2,20 @@
 
 use std::ops::Range;
 
-use super::{Conductor, link::Flow, servers::Servers};
+use super::{
+    Conductor,
+    link::{Flow, Links},
+    marks::{Mark, count},
+    servers::Servers,
+};
 use crate::{
-    events::{Fault, FaultKind},
+    events::{Fault, FaultKind, Outage},
     rows::Row,
     time::{self, MS, Span},
 };
 
 /// Long enough to show that later calls cost nothing, and for `local` copies to lapse.
-const OUTAGE_MS: Range<u64> = 2200..2700;
+pub(super) const OUTAGE_MS: Range<u64> = 2200..2700;
 
 const MIGRATED_SLOTS: usize = 6;
 
@@ -22,6 +27,7 @@ impl Conductor<'_> {
             client: None,
             outage: None,
             loss: None,
+            left_a_mark: false,
         };
         let node = self.random.choice(self.servers.primaries()).unwrap();
         // The first client is never killed, so that its memory has the whole run to grow in.
@@ -32,14 +38,17 @@ impl Conductor<'_> {
         match kind {
             FaultKind::KillServer => self.kill_server(node).await,
             FaultKind::PowerCut => fault.loss = Some(self.cut_power(node).await),
-            FaultKind::Failover => fault.loss = Some(self.fail_over(node).await),
+            FaultKind::Failover => {
+                let (outage, loss) = self.fail_over(node).await;
+                (fault.outage, fault.loss) = (Some(outage), Some(loss));
+            }
             FaultKind::Switchover => fault.loss = self.switch_over(node).await,
-            FaultKind::MigrateSlots => self.migrate_slots().await,
+            FaultKind::MigrateSlots => fault.left_a_mark = self.migrate_slots().await,
             FaultKind::FreezeServer => {
                 self.servers.nodes()[node].freeze();
                 let frozen = self.pause(OUTAGE_MS).await;
                 self.servers.nodes()[node].thaw();
-                fault.outage = (!matches!(self.servers, Servers::Cluster(_))).then_some(frozen);
+                fault.outage = Some(self.servers.outage(node, frozen));
             }
             FaultKind::KillClient => {
                 self.clients[place].1.signal("KILL");
@@ -52,28 +61,37 @@ impl Conductor<'_> {
                 self.clients[place].1.signal("CONT");
                 fault.client = client;
             }
-            FaultKind::CloseLinks => {
-                for _ in 0..4 {
-                    self.links.iter().for_each(super::Links::close);
-                    self.pause(5..100).await;
-                }
-            }
+            FaultKind::CloseLinks => fault.left_a_mark = self.close_links().await,
             FaultKind::SilenceLinks => {
                 self.links[place].set(Flow::Silent);
-                (fault.client, fault.outage) = (client, Some(self.pause(OUTAGE_MS).await));
+                let span = self.pause(OUTAGE_MS).await;
+                (fault.client, fault.outage) = (client, Some(Outage { span, rows: None }));
                 self.links[place].set(Flow::Open);
             }
             FaultKind::LoseReplies => {
-                self.links[place].set(Flow::LosingReplies);
-                self.pause(20..700).await;
-                self.links[place].close();
-                fault.client = client;
+                (fault.client, fault.left_a_mark) = (client, self.lose_replies(place).await);
             }
-            FaultKind::ScriptFlush => self.servers.nodes()[node].run(&["SCRIPT", "FLUSH"]),
-            FaultKind::FlushAll => self.servers.nodes()[node].run(&["FLUSHALL"]),
-            FaultKind::FullRefusing => self.fill(node, "noeviction").await,
-            FaultKind::FullEvicting => self.fill(node, "volatile-lru").await,
-            FaultKind::RefuseWrites => self.configure_briefly(node, "min-replicas-to-write").await,
+            FaultKind::ScriptFlush => {
+                let redis = &self.servers.nodes()[node];
+                let mark = Mark::on(|| count(redis, "errorstat_NOSCRIPT"));
+                redis.run(&["SCRIPT", "FLUSH"]);
+                fault.left_a_mark = mark.appears().await;
+            }
+            FaultKind::FlushAll => {
+                let redis = &self.servers.nodes()[node];
+                fault.left_a_mark = redis.query::<u64>(&["DBSIZE"]) > 0;
+                redis.run(&["FLUSHALL"]);
+            }
+            FaultKind::FullRefusing => {
+                fault.left_a_mark = self.fill(node, "noeviction", "errorstat_OOM").await;
+            }
+            FaultKind::FullEvicting => {
+                fault.left_a_mark = self.fill(node, "volatile-lru", "evicted_keys").await;
+            }
+            FaultKind::RefuseWrites => {
+                let refusal = self.limit(node, "min-replicas-to-write", "errorstat_NOREPLICAS");
+                fault.left_a_mark = refusal.await;
+            }
         }
         fault
     }
@@ -84,20 +102,44 @@ impl Conductor<'_> {
         Span::since(began)
     }
 
-    async fn fill(&mut self, node: usize, policy: &str) {
-        self.servers.nodes()[node].run(&["CONFIG", "SET", "maxmemory-policy", policy]);
-        self.configure_briefly(node, "maxmemory").await;
+    async fn close_links(&mut self) -> bool {
+        let closed = |links: &[Links]| links.iter().map(Links::connections_closed).sum::<u64>();
+        let before = closed(&self.links);
+        for _ in 0..4 {
+            self.links.iter().for_each(Links::close);
+            self.pause(5..100).await;
+        }
+        closed(&self.links) > before
     }
 
-    /// Sets a limit that the server can't meet, and lifts it again.
-    async fn configure_briefly(&mut self, node: usize, limit: &str) {
-        self.servers.nodes()[node].run(&["CONFIG", "SET", limit, "9"]);
+    async fn lose_replies(&mut self, place: usize) -> bool {
+        let links = &self.links[place];
+        let mark = Mark::on(|| links.replies_lost());
+        links.set(Flow::LosingReplies);
+        let has_lost_one = mark.appears().await;
+        self.pause(20..700).await;
+        self.links[place].close();
+        has_lost_one
+    }
+
+    async fn fill(&mut self, node: usize, policy: &str, counter: &str) -> bool {
+        self.servers.nodes()[node].run(&["CONFIG", "SET", "maxmemory-policy", policy]);
+        self.limit(node, "maxmemory", counter).await
+    }
+
+    /// Sets a limit that the server can't meet, and lifts it a while after the counter has shown that.
+    async fn limit(&mut self, node: usize, limit: &str, counter: &str) -> bool {
+        let redis = &self.servers.nodes()[node];
+        let mark = Mark::on(|| count(redis, counter));
+        redis.run(&["CONFIG", "SET", limit, "9"]);
+        let has_shown = mark.appears().await;
         self.pause(200..700).await;
         self.servers.nodes()[node].run(&["CONFIG", "SET", limit, "0"]);
+        has_shown
     }
 
     /// Moves slots that are in use, all at once, and lingers while they are half moved.
-    async fn migrate_slots(&mut self) {
+    async fn migrate_slots(&mut self) -> bool {
         let Servers::Cluster(cluster) = &self.servers else {
             unreachable!("only a cluster has slots");
         };
@@ -114,6 +156,8 @@ impl Conductor<'_> {
         slots.sort_unstable();
         slots.dedup();
 
+        let redirections = |node| count(node, "errorstat_ASK");
+        let mark = Mark::on(|| cluster.nodes.iter().map(redirections).sum());
         let mut migrations = Vec::new();
         for slot in slots {
             let mut others = self.servers.primaries();
@@ -126,8 +170,10 @@ impl Conductor<'_> {
                 migration.move_keys(1);
             }
         }
+        let has_redirected = mark.appears().await;
         time::sleep(150 * MS).await;
         futures_util::future::join_all(migrations.into_iter().map(|migration| migration.finish()))
             .await;
+        has_redirected
     }
 }

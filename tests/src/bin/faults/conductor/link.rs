@@ -1,6 +1,14 @@
 //! One client's network: a relay to each server, which can close, fall silent or lose replies.
 
-use std::{collections::HashMap, io, net::Ipv4Addr, sync::Arc};
+use std::{
+    collections::HashMap,
+    io,
+    net::Ipv4Addr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -34,7 +42,13 @@ struct State {
 
 pub struct Links {
     state: watch::Sender<State>,
-    ports: Arc<Ports>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    ports: Ports,
+    connections_closed: AtomicU64,
+    replies_lost: AtomicU64,
 }
 
 impl Links {
@@ -49,14 +63,18 @@ impl Links {
             .map(|(server, relay)| (digits(*server), digits(relay.local_addr().unwrap().port())));
         let links = Self {
             state: watch::Sender::default(),
-            ports: Arc::new(Ports(ports.collect())),
+            shared: Arc::new(Shared {
+                ports: Ports(ports.collect()),
+                connections_closed: AtomicU64::new(0),
+                replies_lost: AtomicU64::new(0),
+            }),
         };
         for (server, listener) in listeners {
-            let (state, ports) = (links.state.subscribe(), Arc::clone(&links.ports));
+            let (state, shared) = (links.state.subscribe(), Arc::clone(&links.shared));
             tokio::spawn(async move {
                 loop {
                     let (client, _) = listener.accept().await.unwrap();
-                    tokio::spawn(relay(client, server, state.clone(), Arc::clone(&ports)));
+                    tokio::spawn(relay(client, server, state.clone(), Arc::clone(&shared)));
                 }
             });
         }
@@ -66,8 +84,16 @@ impl Links {
     /// The same URL, by way of the relays.
     pub fn url(&self, direct: &str) -> String {
         let mut hosts = direct.as_bytes().to_vec();
-        self.ports.rewrite(&mut hosts);
+        self.shared.ports.rewrite(&mut hosts);
         String::from_utf8(hosts).unwrap()
+    }
+
+    pub fn connections_closed(&self) -> u64 {
+        self.shared.connections_closed.load(SeqCst)
+    }
+
+    pub fn replies_lost(&self) -> u64 {
+        self.shared.replies_lost.load(SeqCst)
     }
 
     pub fn set(&self, flow: Flow) {
@@ -110,7 +136,7 @@ async fn relay(
     mut client: TcpStream,
     port: u16,
     mut state: watch::Receiver<State>,
-    ports: Arc<Ports>,
+    shared: Arc<Shared>,
 ) -> io::Result<()> {
     let closings = state.borrow().closings;
     let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
@@ -119,13 +145,19 @@ async fn relay(
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     let commands = pump(from_client, to_server, state.clone(), |_, _| true);
     let replies = pump(from_server, to_client, state.clone(), |state, bytes| {
-        ports.rewrite(bytes);
+        shared.ports.rewrite(bytes);
+        shared
+            .replies_lost
+            .fetch_add((state.flow == Flow::LosingReplies).into(), SeqCst);
         // No reply may follow a lost one, or it would be taken for it.
         state.flow == Flow::Open && state.closings == closings
     });
     tokio::select! {
         biased;
-        _ = state.wait_for(|state| state.closings != closings) => Ok(()),
+        _ = state.wait_for(|state| state.closings != closings) => {
+            shared.connections_closed.fetch_add(1, SeqCst);
+            Ok(())
+        }
         ended = commands => ended,
         ended = replies => ended,
     }

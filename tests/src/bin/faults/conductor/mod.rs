@@ -3,6 +3,7 @@
 mod crashes;
 mod faults;
 mod link;
+mod marks;
 mod sales;
 mod servers;
 
@@ -15,8 +16,9 @@ use tests::Worker;
 
 use self::{
     link::Links,
+    marks::count,
     sales::Sales,
-    servers::{Servers, Topology, number},
+    servers::{Servers, Topology},
 };
 use crate::{
     client::PROGRESS,
@@ -187,6 +189,7 @@ impl<'a> Conductor<'a> {
             .into_iter()
             .filter(|node| !self.primaries.1.contains(node))
             .collect();
+        fault.left_a_mark |= is_planned && !deposed.is_empty();
         if !is_planned && !deposed.is_empty() {
             eprintln!("the servers failed over by themselves");
             let rows = deposed.iter().flat_map(|node| self.servers.rows_on(*node));
@@ -217,10 +220,10 @@ impl<'a> Conductor<'a> {
         let (mut memory, mut lasting) = (0, 0);
         for node in self.servers.primaries() {
             let redis = &self.servers.nodes()[node];
-            memory = memory.max(number(redis, "used_memory"));
+            memory = memory.max(count(redis, "used_memory"));
             // As in "keys=12,expires=9,…". An empty database has no such line.
             if let Some(keyspace) = redis.info("db0") {
-                let count = |place| {
+                let number = |place| {
                     keyspace
                         .split(['=', ','])
                         .nth(place)
@@ -228,7 +231,7 @@ impl<'a> Conductor<'a> {
                         .parse::<u64>()
                         .unwrap()
                 };
-                lasting += count(1) - count(3);
+                lasting += number(1) - number(3);
             }
         }
         self.journal

@@ -2,7 +2,8 @@
 
 use tests::{Cluster, Redis, Sentinels, eventually};
 
-use crate::rows::Row;
+use super::marks::count;
+use crate::{events::Outage, rows::Row, time::Span};
 
 /// A killed server loses nothing, since it writes before it replies. Only a power cut needs `fsync`.
 const CONFIG: [(&str, &str); 4] = [
@@ -12,7 +13,7 @@ const CONFIG: [(&str, &str); 4] = [
     ("repl-backlog-size", "1mb"),
 ];
 
-/// Longer than a freeze or a restart, so that those rarely turn into failovers.
+/// In milliseconds. Longer than a freeze or a restart, so that those rarely turn into failovers.
 const DOWN_AFTER: &str = "4000";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -121,6 +122,19 @@ impl Servers {
             .collect()
     }
 
+    /// What it means for the clients that this primary gave no answer.
+    pub fn outage(&self, node: usize, span: Span) -> Outage {
+        let rows = match self {
+            Self::Cluster(cluster) => {
+                let shard = [node, self.partner(node)];
+                let is_here = |row: &Row| shard.contains(&cluster.owner_of_key(&row.entry_key()));
+                Some(Row::all().filter(is_here).collect())
+            }
+            _ => None,
+        };
+        Outage { span, rows }
+    }
+
     pub async fn settled(&self) {
         match self {
             Self::Single(_) => {}
@@ -131,16 +145,11 @@ impl Servers {
 
     /// Waits until the replica has everything that the primary has now.
     pub async fn replicated(&self, primary: usize) {
-        let offset = |node: usize| number(&self.nodes()[node], "master_repl_offset");
+        let offset = |node: usize| count(&self.nodes()[node], "master_repl_offset");
         let written = offset(primary);
         eventually("the replica has caught up", async || {
             offset(self.partner(primary)) >= written
         })
         .await;
     }
-}
-
-/// A field of `INFO`.
-pub fn number(redis: &Redis, field: &str) -> u64 {
-    redis.info(field).unwrap().parse().unwrap()
 }

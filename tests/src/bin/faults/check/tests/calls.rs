@@ -1,11 +1,12 @@
 //! Values, loads, time bounds, recovery and memory.
 
-use super::{OTHER_ROW, READER, WRITER, eviction, fails, fault, hit, miss, passes, span};
+use super::{OTHER_ROW, READER, ROW, WRITER, eviction, fails, fault, hit, miss, passes, span};
 use crate::{
     check::Violation::{
         EvictionNotDelivered, MemoryGrowth, NoRecovery, SecondLoad, SlowCall, WrongValue,
     },
-    events::{Answer, Event, Fault, FaultKind, Gauge, Grant, HelperCall, Read, Update},
+    events::{Answer, Event, Fault, FaultKind, Gauge, Grant, HelperCall, Outage, Read, Update},
+    rows::Row,
     time::MS,
 };
 
@@ -17,9 +18,13 @@ fn slow_read(from: u64, to: u64) -> Event {
 }
 
 fn outage() -> Event {
+    outage_of(None)
+}
+
+fn outage_of(rows: Option<Vec<Row>>) -> Event {
     let frozen = span(1000, 4000);
     Event::Fault(Fault {
-        outage: Some(frozen),
+        outage: Some(Outage { span: frozen, rows }),
         ..fault(FaultKind::FreezeServer, None, frozen)
     })
 }
@@ -86,6 +91,12 @@ fn a_second_load_needs_a_reason() {
         })),
     );
     fails(SecondLoad, with(flush(span(10, 79))));
+    for harmless in [FaultKind::ScriptFlush, FaultKind::MigrateSlots] {
+        fails(
+            SecondLoad,
+            with(Event::Fault(fault(harmless, None, span(100, 101)))),
+        );
+    }
     fails(SecondLoad, with(Event::Trouble(READER, span(130, 140))));
 }
 
@@ -94,6 +105,28 @@ fn an_outage_costs_one_timeout_and_later_calls_none() {
     passes([outage(), slow_read(1000, 1510), slow_read(2500, 2510)]);
     fails(SlowCall, [outage(), slow_read(1000, 2000)]);
     fails(SlowCall, [outage(), slow_read(2500, 3000)]);
+}
+
+#[test]
+fn the_outage_of_a_shard_bounds_the_reads_of_its_rows() {
+    fails(
+        SlowCall,
+        [outage_of(Some(vec![ROW])), slow_read(1000, 2000)],
+    );
+    passes([outage_of(Some(vec![OTHER_ROW])), slow_read(1000, 2000)]);
+}
+
+#[test]
+fn hits_resume_within_two_seconds() {
+    let resuming = |at| {
+        [
+            outage(),
+            Event::Read(hit(READER, 999, 0)),
+            Event::Read(hit(READER, at, 0)),
+        ]
+    };
+    passes(resuming(6000));
+    fails(NoRecovery, resuming(6500));
 }
 
 #[test]

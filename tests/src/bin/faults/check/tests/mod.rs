@@ -1,6 +1,7 @@
 //! Each check, on histories that break it and on their nearest neighbours that don't. Times are in milliseconds.
 
 mod calls;
+mod exercise;
 mod helpers;
 mod staleness;
 
@@ -63,26 +64,27 @@ fn fault(kind: FaultKind, client: Option<ClientId>, span: Span) -> Fault {
         client,
         outage: None,
         loss: None,
+        left_a_mark: false,
     }
 }
 
-fn check(events: impl IntoIterator<Item = Event>) -> Report {
+fn history(events: impl IntoIterator<Item = Event>) -> History {
     let mut history = History::default();
     for event in events {
         history.add(event);
     }
-    super::all(&history)
+    history
 }
 
 #[track_caller]
 fn passes(events: impl IntoIterator<Item = Event>) -> Report {
-    let report = check(events);
+    let report = super::promises(&history(events));
     assert!(report.has_passed(), "{report}");
     report
 }
 
 #[track_caller]
 fn fails(violation: Violation, events: impl IntoIterator<Item = Event>) {
-    let report = check(events);
+    let report = super::promises(&history(events));
     assert!(report.violations.keys().eq([&violation]), "{report}");
 }
