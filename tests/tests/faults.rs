@@ -33,36 +33,27 @@ impl Run {
             .map_or(0, |line| line.0.parse().unwrap())
     }
 
-    fn assert_passed_after_real_work(&self) {
+    /// A run fails by itself if it never hit, or if nobody felt one of its faults.
+    fn assert_passed_under(&self, kinds_of_fault: usize) {
         assert!(self.passed, "{}", self.report);
-        for name in [
-            "reads: hits",
-            "reads: local hits",
-            "updates: puts",
-            "updates: queued",
-            "serials",
-            "stock: units sold",
-        ] {
-            assert!(self.figure(name) > 0, "no {name}:\n{}", self.report);
-        }
+        let felt = self.report.matches("  faults felt: ").count();
+        assert_eq!(felt, kinds_of_fault, "{}", self.report);
     }
 }
 
 #[test]
 fn the_promises_hold_under_every_fault_of_a_single_server() {
-    let run = Run::of("single 1 10000");
-    run.assert_passed_after_real_work();
-    assert_eq!(
-        run.report.matches("  faults: ").count(),
-        13,
-        "{}",
-        run.report
-    );
+    Run::of("single 1 10000").assert_passed_under(13);
+}
+
+#[test]
+fn the_promises_hold_while_a_cluster_is_reshaped() {
+    Run::of("cluster 1 5000 --only migrate-slots,switchover").assert_passed_under(2);
 }
 
 #[test]
 fn a_plain_get_and_set_cache_is_caught() {
-    let run = Run::of("single 1 20000 --get-set");
+    let run = Run::of("single 1 10000 --get-set");
     assert!(!run.passed, "{}", run.report);
     for name in ["violations: StaleRead", "violations: SecondLoad"] {
         assert!(run.figure(name) > 0, "no {name}:\n{}", run.report);

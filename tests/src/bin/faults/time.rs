@@ -1,6 +1,6 @@
 //! One clock for all processes.
 
-use std::{thread, time::Duration};
+use std::{fs, mem, thread, time::Duration};
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
@@ -51,18 +51,31 @@ impl Span {
 
 /// Reports the times when this process didn't run, because it was frozen or the machine was busy.
 ///
-/// It has a thread of its own, so a call that blocks the runtime doesn't pass for a stall.
+/// It has a thread of its own, so a call that blocks the runtime doesn't pass for a stall. A scheduler
+/// favours a thread that mostly sleeps, so the main thread's own wait for a core counts as well.
 pub fn watch_for_stalls(report: impl Fn(Span) + Send + 'static) {
     const TICK: Micros = 5 * MS;
-    let mut last = now();
+    let (mut last, mut waited) = (now(), wait_for_a_core());
     thread::spawn(move || {
         loop {
             thread::sleep(Duration::from_micros(TICK));
             let overslept = Span::since(last + TICK);
             last = overslept.to;
-            if overslept.length() > 2 * TICK {
-                report(overslept);
+            let waited_before = mem::replace(&mut waited, wait_for_a_core());
+            let stall = overslept.length().max(waited.saturating_sub(waited_before));
+            if stall > TICK {
+                report(Span::new(last - stall, last));
             }
         }
     });
+}
+
+/// How long in all the main thread has been ready to run, and not run. Only Linux tells.
+fn wait_for_a_core() -> Micros {
+    let figures = fs::read_to_string("/proc/self/schedstat").unwrap_or_default();
+    let nanos = figures
+        .split(' ')
+        .nth(1)
+        .and_then(|text| text.parse::<u64>().ok());
+    nanos.unwrap_or(0) / 1000
 }

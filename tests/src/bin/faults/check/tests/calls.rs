@@ -75,7 +75,10 @@ fn a_second_load_needs_a_reason() {
         ]
     };
     let flush = |span| Event::Fault(fault(FaultKind::FlushAll, None, span));
-    passes(with(Event::Update(eviction(Some(100)))));
+    passes(with(Event::Update(Update {
+        version: None,
+        ..eviction(Some(100))
+    })));
     passes(with(flush(span(100, 101))));
     passes(with(Event::Trouble(READER, span(110, 120))));
     passes([
