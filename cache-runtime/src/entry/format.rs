@@ -4,7 +4,7 @@
 //! |---|---|
 //! | 0 | format: 1 |
 //! | 1 | kind: `V` a value, `L` a lease, `R` a lease beside the old value |
-//! | 2 | token of the latest lease: 8 random bytes, then Redis's clock in microseconds |
+//! | 2 | token of the latest lease: a "tentative" bit, 63 random ones, then Redis's clock in microseconds |
 //! | 18, 24, 30 | busy, fresh and usable until: Redis's clock in milliseconds, 6 bytes each |
 //! | 36 | stamp: version (4 bytes), the codec's name and the tags' tokens, each after a count byte |
 //! | … | the encoded value |
@@ -21,6 +21,17 @@ const FORMAT: u8 = 1;
 
 /// Names one lease, or one life of a tag. Never made twice.
 pub(super) type Token = [u8; 16];
+
+/// The random half of a lease's token. Its first bit marks a lease that a batch may let go unused, in
+/// order to wait for an earlier key.
+pub(super) fn marked(mut nonce: [u8; 8], is_tentative: bool) -> [u8; 8] {
+    nonce[0] = nonce[0] >> 1 | u8::from(is_tentative) << 7;
+    nonce
+}
+
+pub(super) fn is_tentative(token: Token) -> bool {
+    token[0] >> 7 == 1
+}
 
 /// What an entry must have been stored with to serve a reader.
 pub(super) type Stamp = SmallVec<[u8; 48]>;

@@ -12,7 +12,7 @@ use redis::Value;
 
 use super::{
     flights::Outcome,
-    format::{Identity, Stamp, Token},
+    format::{self, Identity, Stamp, Token},
     tags,
 };
 use crate::{
@@ -63,6 +63,7 @@ pub(super) struct Bid {
     pub(super) location: Location,
     pub(super) stamp: Stamp,
     pub(super) mode: Mode,
+    pub(super) is_tentative: bool,
 }
 
 /// An encoded value, and how long to keep it.
@@ -210,7 +211,7 @@ impl Bid {
         };
         let script = ACQUIRE.on(&[&self.location.key]).arg(mode).arg(seen);
         script
-            .arg(&nonce())
+            .arg(&format::marked(nonce(), self.is_tentative))
             .arg(millis(LEASE))
             .arg(self.stamp.as_slice())
     }

@@ -98,6 +98,7 @@ impl Load {
                     location,
                     stamp,
                     mode: Mode::Force,
+                    is_tentative: false,
                 };
                 lease::acquire(&backend, &meter, vec![bid])
                     .await

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{
     fallback::{self, Arrival, Turn},
     flights::{self, Outcome},
-    format::{Payload, Token},
+    format::{self, Payload, Token},
     lease::{self, Bid, Mode},
     load::Load,
     slot::{Claim, Found, Rules, Slot, State},
@@ -193,6 +193,7 @@ impl Lookup {
 
     /// Bids for the vacant keys before `end`.
     async fn bid(&mut self, end: usize) {
+        let first = self.slots.first().map(|slot| slot.index);
         let is_vacant = |slot: &&mut Slot| matches!(slot.state, State::Vacant);
         let vacant: Vec<_> = self.slots[..end].iter_mut().filter(is_vacant).collect();
         let mut unstamped = Vec::new();
@@ -206,6 +207,8 @@ impl Lookup {
             slot.state = State::Unleased;
             let fresh_stamp = || Ok(self.rules.encoding.stamp(&tokens.of(&slot.location.tags)?));
             match slot.stamp.clone().map_or_else(fresh_stamp, Ok::<_, Error>) {
+                // A cluster's shards are read at different moments, so the tag was only too new to be seen.
+                Ok(stamp) if slot.unchecked_stamp.as_ref() == Some(&stamp) => slot.retry(),
                 Ok(stamp) => {
                     let seen = slot.seen.clone();
                     let mode = if slot.old.is_some() {
@@ -217,6 +220,7 @@ impl Lookup {
                         location: slot.location.clone(),
                         stamp,
                         mode,
+                        is_tentative: Some(slot.index) != first,
                     });
                     bidders.push(slot);
                 }
@@ -264,7 +268,8 @@ impl Lookup {
             }
         }
         let outcome = flights::join(&self.backend, key, token).outcome();
-        let deadline = Instant::now() + self.backend.settings.max_wait;
+        let began = Instant::now();
+        let deadline = began + self.backend.settings.max_wait;
         slot.waits_left -= 1;
         match self.backend.connection.before(deadline, outcome).await {
             Some(Outcome::Value(bytes)) => {
@@ -275,6 +280,15 @@ impl Lookup {
                 slot.state = State::Unread;
             }
             Some(Outcome::Abandoned) => {
+                slot.waits_left += 1;
+                slot.retry();
+            }
+            // Probably let go by a batch before any load. If loads are failing instead, this costs one timeout.
+            Some(Outcome::Vanished)
+                if format::is_tentative(token)
+                    && slot.time_lost + began.elapsed() < self.backend.connection.timeout() =>
+            {
+                slot.time_lost += began.elapsed();
                 slot.waits_left += 1;
                 slot.retry();
             }

@@ -44,10 +44,14 @@ pub(super) struct Slot {
     pub(super) seen: Identity,
     /// From the tags' tokens at the last read. `None` if one had no token.
     pub(super) stamp: Option<Stamp>,
+    /// The entry's own stamp, if a tag had no token to check it against.
+    pub(super) unchecked_stamp: Option<Stamp>,
     /// The value seen, if it is past its freshness or being refreshed, and may stay beside a lease.
     pub(super) old: Option<Payload>,
     pub(super) waits_left: u8,
     pub(super) setbacks_left: u8,
+    /// The time spent on tentative leases that vanished.
+    pub(super) time_lost: Duration,
     pub(super) has_seen_failure: bool,
 }
 
@@ -97,9 +101,11 @@ impl Slot {
             state: State::Unread,
             seen: Identity::new(),
             stamp: None,
+            unchecked_stamp: None,
             old: None,
             waits_left: WAITS,
             setbacks_left: SETBACKS,
+            time_lost: Duration::ZERO,
             has_seen_failure: false,
         }
     }
@@ -125,7 +131,7 @@ impl Slot {
         let tokens: Option<SmallVec<[Token; 2]>> = tags.iter().map(tags::token_in).collect();
         self.stamp = tokens.map(|tokens| rules.encoding.stamp(&tokens));
         self.seen = format::identity(entry.bytes.as_deref().unwrap_or_default());
-        self.old = None;
+        (self.unchecked_stamp, self.old) = (None, None);
         self.state = State::Vacant;
 
         let Some(bytes) = entry.bytes else { return };
@@ -136,6 +142,7 @@ impl Slot {
             );
         };
         if self.stamp.as_deref() != Some(header.stamp) {
+            self.unchecked_stamp = self.stamp.is_none().then(|| header.stamp.into());
             return;
         }
         let Header {

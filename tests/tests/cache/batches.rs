@@ -189,7 +189,7 @@ async fn a_very_large_batch_is_chunked() {
 #[tokio::test]
 async fn overlapping_batches_in_different_processes_never_deadlock_and_load_each_id_once() {
     let redis = Redis::start();
-    let caches = [(); 3].map(|()| {
+    let caches = [(); 12].map(|()| {
         redis
             .builder()
             .max_wait(Duration::from_mins(1))
@@ -202,7 +202,7 @@ async fn overlapping_batches_in_different_processes_never_deadlock_and_load_each
     };
     let mut random = fastrand::Rng::with_seed(3);
     for round in 0..20 {
-        let lists = [(); 6].map(|()| {
+        let lists = [(); 24].map(|()| {
             (0..8)
                 .map(|_| round * 100 + random.u32(0..16))
                 .collect::<Vec<_>>()
@@ -259,6 +259,44 @@ async fn a_batch_lets_go_of_later_keys_before_it_waits() {
     assert_eq!(
         (batch, table.take_queries()),
         (Ok(rows(&[1, 2, 3])), vec![vec![9], vec![3, 1]])
+    );
+}
+
+#[tokio::test]
+async fn leases_that_batches_let_go_are_not_taken_for_failed_loads() {
+    let (redis, table, gate) = (Redis::start(), Table::default(), Gate::default());
+    let (holder, waiter) = (redis.cache(), redis.cache());
+    let held = async |ids: Vec<u32>| {
+        gate.pass().await;
+        table.select::<HashMap<_, _>>(&ids).await
+    };
+    let batch = holder.get_or_load_many("item", &[1, 2], |id| key!(id), PATIENT, held);
+    let latecomer = async {
+        gate.reached_by(1).await;
+        items(&waiter, &table, &[2]).await
+    };
+    // Key 2 seems to pass through the hands of other batches, and then returns to the one that loads it.
+    let referee = async {
+        gate.reached_by(1).await;
+        let mut lease: Vec<u8> = redis.query(&["GET", "cache:item:2"]);
+        let (random_byte, busy_until) = (3, 18);
+        lease[busy_until] = 0x7f;
+        for change in [1, 2, 4, 7] {
+            lease[random_byte] ^= change;
+            let set = redis::Cmd::set("cache:item:2", &lease);
+            set.exec(&mut redis.client()).unwrap();
+            let reads = redis.calls("mget");
+            eventually("the waiter has moved on", async || {
+                redis.calls("mget") > reads + 2 || waiter.stats().prefix("item").misses > 0
+            })
+            .await;
+        }
+        gate.open();
+    };
+    let (_, late, ()) = tokio::join!(batch, latecomer, referee);
+    assert_eq!(
+        (late, table.take_queries()),
+        (Ok(rows(&[2])), vec![vec![1, 2]])
     );
 }
 

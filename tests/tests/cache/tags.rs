@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use cache_runtime::{Cache, EntryState, key, redis_cache, redis_evict};
+use cache_runtime::{Cache, EntryState, Options, key, redis_cache, redis_evict};
 use futures_util::future::join_all;
-use tests::{Redis, Runs};
+use tests::{Cluster, Redis, Runs, eventually};
 
 use crate::row::{Row, get};
 
@@ -132,4 +132,37 @@ async fn a_lost_or_damaged_tag_key_errs_toward_a_miss() {
         }
         assert_eq!(runs.count(), before + 1, "{damage:?}");
     }
+}
+
+#[tokio::test]
+async fn a_tag_made_between_the_reads_of_two_shards_causes_no_second_load() {
+    let (cluster, row) = (Cluster::start().await, Row::holding(1));
+    let cache = cluster.cache();
+    let entry_shard = cluster.owner_of_key("cache:row:1");
+    let shard_of = |tag| cluster.owner_of_key(&format!("tag:{tag}"));
+    let tag = (0..100).find(|tag| shard_of(*tag) != entry_shard).unwrap();
+    let (entry_node, tag_node) = (&cluster.nodes[entry_shard], &cluster.nodes[shard_of(tag)]);
+    let read = || {
+        cache.get_or_load("row", key!(1).tagged([key!(tag)]), Options::new(), || {
+            row.read()
+        })
+    };
+    read().await.unwrap();
+
+    // The reader sees the tag's shard as it was before that load, and the entry's as it is after.
+    let tag_key = format!("tag:{tag}");
+    let token: Vec<u8> = tag_node.query(&["GETDEL", &tag_key]);
+    let reads_before = tag_node.calls("mget");
+    entry_node.freeze();
+    let catch_up = async {
+        eventually("the tag is read", async || {
+            tag_node.calls("mget") > reads_before
+        })
+        .await;
+        let restore = redis::Cmd::set(&tag_key, token);
+        restore.exec(&mut tag_node.client()).unwrap();
+        entry_node.thaw();
+    };
+    assert_eq!(tokio::join!(read(), catch_up).0, Ok(1));
+    assert_eq!(row.reads(), 1);
 }
