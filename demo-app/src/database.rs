@@ -1,0 +1,79 @@
+//! The SQLite file, which several instances can share.
+
+use std::{path::Path, time::Duration};
+
+use sqlx::{
+    SqlSafeStr, Sqlite, SqlitePool, Transaction,
+    migrate::{Migration, MigrationType, Migrator},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions},
+};
+
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("tables", include_str!("../migrations/1_tables.sql")),
+    (
+        "sample data",
+        include_str!("../migrations/2_sample_data.sql"),
+    ),
+];
+
+#[derive(Clone)]
+pub struct Database {
+    readers: SqlitePool,
+    /// SQLite has one writer at a time. Waiting for one connection is fair; waiting for its lock isn't.
+    writer: SqlitePool,
+}
+
+impl Database {
+    /// Creates and migrates the file. Only one process at a time may be in here.
+    pub async fn open(file: &Path) -> sqlx::Result<Self> {
+        let options = SqliteConnectOptions::new()
+            .filename(file)
+            .busy_timeout(Duration::from_secs(20));
+        let writing = options
+            .clone()
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal);
+        let writer = SqlitePoolOptions::new()
+            .max_connections(1)
+            .connect_with(writing)
+            .await?;
+        migrator().run(&writer).await?;
+        let readers = SqlitePool::connect_with(options.read_only(true)).await?;
+        Ok(Self { readers, writer })
+    }
+
+    pub fn read(&self) -> &SqlitePool {
+        &self.readers
+    }
+
+    /// A transaction that holds the write lock from its start, so what it reads stays true.
+    pub async fn write(&self) -> sqlx::Result<Transaction<'static, Sqlite>> {
+        self.writer.begin_with("BEGIN IMMEDIATE").await
+    }
+
+    /// What this database's keys in Redis start with.
+    pub async fn namespace(&self) -> sqlx::Result<String> {
+        sqlx::query_scalar("SELECT namespace FROM shop")
+            .fetch_one(self.read())
+            .await
+    }
+
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+}
+
+/// What `sqlx::migrate!` makes, without the build time of sqlx's macros.
+fn migrator() -> Migrator {
+    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+        Migration::new(
+            version,
+            name.into(),
+            MigrationType::Simple,
+            sql.into_sql_str(),
+            false,
+        )
+    });
+    Migrator::with_migrations(migrations.collect())
+}

@@ -1,0 +1,66 @@
+//! The shop over HTTP: pages, and the JSON routes that they and other programs call.
+
+mod assets;
+mod extract;
+mod guard;
+mod numbers;
+mod pages;
+mod phone;
+mod problem;
+mod products;
+mod sales;
+mod status;
+
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    middleware,
+    routing::{delete, get, post},
+};
+use metrics_exporter_prometheus::PrometheusHandle;
+
+use crate::{activity::Activity, error::Error, sales::Crowd, shop::Shop};
+
+const BODY_LIMIT: usize = 4096;
+
+#[derive(Clone)]
+pub struct App {
+    pub shop: Shop,
+    pub crowd: Crowd,
+    pub activity: Activity,
+    pub metrics: PrometheusHandle,
+}
+
+pub fn router(app: App) -> Router {
+    let api = Router::new()
+        .route("/products/{id}", get(products::show).put(products::update))
+        .route("/cache", delete(products::forget))
+        .route("/sales/{product}", get(sales::show).put(sales::open))
+        .route("/sales/{product}/buy", post(sales::buy))
+        .route("/sales/{product}/reservations/{id}", get(sales::follow))
+        .route("/sales/{product}/crowd", post(sales::send_crowd))
+        .route("/sales/{product}/board", get(sales::board))
+        .route("/serials/order", post(numbers::next_order))
+        .route(
+            "/documents",
+            get(numbers::documents).post(numbers::number_document),
+        )
+        .route("/phone/send", post(phone::send))
+        .route("/phone/verify", post(phone::verify))
+        .route("/phone/outbox", get(phone::outbox))
+        .route("/status", get(status::show))
+        .fallback(async || problem::Problem::from(Error::NotFound("route")));
+    Router::new()
+        .route("/", get(pages::catalogue))
+        .route("/products/{id}", get(pages::product))
+        .route("/sales/{product}", get(pages::sale))
+        .route("/documents", get(pages::documents))
+        .route("/phone", get(pages::phone))
+        .route("/assets/{name}", get(assets::file))
+        .route("/metrics", get(status::metrics))
+        .nest("/api", api)
+        .fallback(pages::not_found)
+        .layer(DefaultBodyLimit::max(BODY_LIMIT))
+        .layer(middleware::from_fn(guard::own_site_only))
+        .with_state(app)
+}

@@ -1,0 +1,102 @@
+//! The HTML pages. Askama escapes every value in them.
+
+use askama::Template;
+use axum::{
+    extract::State,
+    response::{Html, IntoResponse, Response},
+};
+
+use super::{
+    App,
+    problem::{Problem, Reply},
+};
+use crate::{
+    catalogue::{Product, ProductId},
+    cost::Cost,
+    error::Error,
+};
+
+type Page = Result<Html<String>, ProblemPage>;
+
+#[derive(Template)]
+#[template(path = "catalogue.html")]
+struct CataloguePage {
+    products: Vec<Product>,
+    cost: Cost,
+}
+
+pub async fn catalogue(State(app): State<App>) -> Page {
+    let (products, cost) = Cost::of(app.shop.products.list()).await?;
+    render(&CataloguePage { products, cost })
+}
+
+#[derive(Template)]
+#[template(path = "product.html")]
+struct ProductPage {
+    product: Product,
+    cost: Cost,
+}
+
+pub async fn product(State(app): State<App>, id: Reply<ProductId>) -> Page {
+    let (product, cost) = Cost::of(app.shop.products.existing(id?)).await?;
+    render(&ProductPage { product, cost })
+}
+
+#[derive(Template)]
+#[template(path = "sale.html")]
+struct SalePage {
+    product: Product,
+}
+
+pub async fn sale(State(app): State<App>, id: Reply<ProductId>) -> Page {
+    let product = app.shop.products.existing(id?).await?;
+    render(&SalePage { product })
+}
+
+#[derive(Template)]
+#[template(path = "documents.html")]
+struct DocumentsPage;
+
+pub async fn documents() -> Page {
+    render(&DocumentsPage)
+}
+
+#[derive(Template)]
+#[template(path = "phone.html")]
+struct PhonePage;
+
+pub async fn phone() -> Page {
+    render(&PhonePage)
+}
+
+pub async fn not_found() -> ProblemPage {
+    Error::NotFound("page").into()
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+pub struct ProblemPage {
+    problem: Problem,
+}
+
+impl<E: Into<Problem>> From<E> for ProblemPage {
+    fn from(error: E) -> Self {
+        Self {
+            problem: error.into(),
+        }
+    }
+}
+
+impl IntoResponse for ProblemPage {
+    fn into_response(self) -> Response {
+        match self.render() {
+            Ok(html) => (self.problem.status, Html(html)).into_response(),
+            Err(_) => self.problem.into_response(),
+        }
+    }
+}
+
+fn render(page: &impl Template) -> Page {
+    let html = page.render().map_err(|error| Problem::internal(&error))?;
+    Ok(Html(html))
+}

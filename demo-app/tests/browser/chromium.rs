@@ -1,0 +1,181 @@
+//! Headless Chromium, through the few `WebDriver` commands that the test needs.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    os::unix::fs::MetadataExt,
+    path::Path,
+    process::{Child, Command, Stdio},
+    thread,
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::{Client, wait_for};
+
+pub const TAB: &str = "\u{e004}";
+pub const ENTER: &str = "\u{e007}";
+
+pub struct Chromium {
+    driver: Child,
+    session: Client,
+    profile: TempDir,
+}
+
+impl Chromium {
+    pub fn start() -> Self {
+        let mut driver = Command::new("chromedriver")
+            .arg("--port=0")
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("chromedriver is on PATH; scripts/test-browser installs it");
+        let mut lines = BufReader::new(driver.stdout.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
+        let port = lines.find_map(|line| {
+            Some(
+                line.split_once("successfully on port ")?
+                    .1
+                    .trim_end_matches('.')
+                    .to_owned(),
+            )
+        });
+        thread::spawn(move || lines.count());
+        let session = Client(format!("http://127.0.0.1:{}/session", port.unwrap()));
+        let mut chromium = Self {
+            driver,
+            session,
+            profile: tempfile::tempdir().unwrap(),
+        };
+
+        let profile = format!("--user-data-dir={}", chromium.profile.path().display());
+        let mut args = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--disable-dev-shm-usage",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+            "--no-first-run",
+            "--hide-scrollbars",
+            &profile,
+        ];
+        // Chromium's sandbox refuses to run as root.
+        if chromium.profile.path().metadata().unwrap().uid() == 0 {
+            args.push("--no-sandbox");
+        }
+        let wanted = json!({ "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "SEVERE" } });
+        let created = chromium.command("", &json!({ "capabilities": { "alwaysMatch": wanted } }));
+        chromium.session.0 += &format!("/{}", created["sessionId"].as_str().unwrap());
+        chromium
+    }
+
+    pub fn resize(&self, width: u32, height: u32) {
+        let params =
+            json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        self.devtools("Emulation.setDeviceMetricsOverride", &params);
+    }
+
+    pub fn go(&self, url: &str) {
+        self.command("/url", &json!({ "url": url }));
+    }
+
+    pub fn click(&self, selector: &str) {
+        self.command(&format!("{}/click", self.find(selector)), &json!({}));
+    }
+
+    /// Replaces a field's text, and leaves the focus there.
+    pub fn fill(&self, selector: &str, text: &str) {
+        let field = self.find(selector);
+        self.command(&format!("{field}/clear"), &json!({}));
+        self.command(&format!("{field}/value"), &json!({ "text": text }));
+    }
+
+    /// Presses keys, wherever the focus is.
+    pub fn press(&self, keys: &str) {
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key })));
+        let keyboard =
+            json!({ "type": "key", "id": "keyboard", "actions": strokes.collect::<Vec<_>>() });
+        self.command("/actions", &json!({ "actions": [keyboard] }));
+    }
+
+    /// Waits until an element shows this, and gives all its text.
+    #[track_caller]
+    pub fn see(&self, selector: &str, expected: &str) -> String {
+        let script = json!({ "script": "return document.querySelector(arguments[0])?.innerText", "args": [selector] });
+        wait_for(&format!("{selector} shows {expected:?}"), || {
+            // This fails while a page is being replaced.
+            let answer = self.session.post("/execute/sync", &script).json();
+            answer["value"]
+                .as_str()
+                .filter(|text| text.contains(expected))
+                .map(str::to_owned)
+        })
+    }
+
+    pub fn evaluate(&self, expression: &str) -> Value {
+        self.command(
+            "/execute/sync",
+            &json!({ "script": format!("return {expression}"), "args": [] }),
+        )
+    }
+
+    /// Script errors, failed requests and blocked content since the last call.
+    pub fn errors(&self) -> Vec<String> {
+        let log = self.command("/se/log", &json!({ "type": "browser" }));
+        log.as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| entry["message"].to_string())
+            .collect()
+    }
+
+    /// The whole page.
+    pub fn screenshot(&self, file: &Path) {
+        let clip = self.evaluate("{ x: 0, y: 0, scale: 1, width: innerWidth, height: document.documentElement.scrollHeight }");
+        let shot = self.devtools(
+            "Page.captureScreenshot",
+            &json!({ "clip": clip, "captureBeyondViewport": true }),
+        );
+        fs::write(
+            file,
+            BASE64_STANDARD
+                .decode(shot["data"].as_str().unwrap())
+                .unwrap(),
+        )
+        .unwrap();
+    }
+
+    fn find(&self, selector: &str) -> String {
+        let found = self.command(
+            "/element",
+            &json!({ "using": "css selector", "value": selector }),
+        );
+        let id = found.as_object().unwrap().values().next().unwrap();
+        format!("/element/{}", id.as_str().unwrap())
+    }
+
+    fn devtools(&self, command: &str, params: &Value) -> Value {
+        self.command(
+            "/goog/cdp/execute",
+            &json!({ "cmd": command, "params": params }),
+        )
+    }
+
+    fn command(&self, path: &str, body: &Value) -> Value {
+        self.session.post(path, body).ok()["value"].take()
+    }
+}
+
+impl Drop for Chromium {
+    fn drop(&mut self) {
+        _ = self.session.send("DELETE", "", &[], "");
+        _ = self.driver.kill();
+        _ = self.driver.wait();
+    }
+}

@@ -1,0 +1,143 @@
+//! Bad input, users' text, and requests from other sites.
+
+use serde_json::json;
+
+use crate::{
+    selling::{buy, figures, settled},
+    support::Shops,
+};
+
+#[test]
+fn bad_input_is_refused_by_the_name_of_its_field() {
+    let (_shops, [shop]) = Shops::start();
+    let long = format!(r#"{{"buyer": "{}"}}"#, "x".repeat(65));
+    for (route, body, field) in [
+        (
+            "PUT /api/products/1",
+            r#"{"name": " ", "price_cents": 1}"#,
+            "name",
+        ),
+        (
+            "PUT /api/products/1",
+            r#"{"name": "a\u0000b", "price_cents": 1}"#,
+            "name",
+        ),
+        (
+            "PUT /api/products/1",
+            r#"{"name": "a", "price_cents": -1}"#,
+            "price_cents",
+        ),
+        (
+            "PUT /api/products/1",
+            r#"{"name": "a", "price_cents": 1.5}"#,
+            "price_cents",
+        ),
+        ("PUT /api/products/1", r#"{"name": "a"}"#, "price_cents"),
+        ("PUT /api/products/one", "{}", "id"),
+        (
+            "PUT /api/sales/1",
+            r#"{"stock": 99999999999999999999, "per_buyer": 1}"#,
+            "stock",
+        ),
+        (
+            "PUT /api/sales/1",
+            r#"{"stock": 1, "per_buyer": 0}"#,
+            "per_buyer",
+        ),
+        ("POST /api/sales/-1/buy", r#"{"buyer": "ann"}"#, "product"),
+        ("POST /api/sales/1/buy", r#"{"buyer": null}"#, "buyer"),
+        ("POST /api/sales/1/buy", &long, "buyer"),
+        (
+            "POST /api/documents",
+            r#"{"process": "tax", "region": "east", "business_id": "1"}"#,
+            "process",
+        ),
+        ("POST /api/phone/send", r#"{"phone": "call me"}"#, "phone"),
+    ] {
+        let (method, path) = route.split_once(' ').unwrap();
+        let answer = shop.send(method, path, &[], body).unwrap();
+        assert_eq!(
+            (answer.status, &answer.json()["field"]),
+            (422, &json!(field)),
+            "{route} {body}"
+        );
+    }
+    for (body, status) in [("{", 400), (r#"["ann"]"#, 400), (&" ".repeat(5000), 413)] {
+        assert_eq!(
+            shop.send("POST", "/api/sales/1/buy", &[], body)
+                .unwrap()
+                .status,
+            status
+        );
+    }
+    assert_eq!(shop.get("/api/products/1").ok()["price_cents"], 6900);
+    assert_eq!(settled(&shop), figures(500, 0));
+}
+
+#[test]
+fn what_does_not_exist_is_not_found() {
+    let (_shops, [shop]) = Shops::start();
+    for path in [
+        "/api/products/99",
+        "/api/sales/99",
+        "/api/sales/1/reservations/0",
+        "/api/x",
+        "/products/99",
+        "/assets/x",
+        "/x",
+    ] {
+        assert_eq!(shop.get(path).status, 404, "{path}");
+    }
+    let body = json!({ "name": "a", "price_cents": 1, "stock": 1, "per_buyer": 1 });
+    for path in ["/api/products/99", "/api/sales/99"] {
+        assert_eq!(shop.put(path, &body).status, 404, "{path}");
+    }
+}
+
+#[test]
+fn users_text_stays_text() {
+    let (_shops, [shop]) = Shops::start();
+    let text = r#""><b>茶'); DROP TABLE orders; --"#;
+    shop.put(
+        "/api/products/1",
+        &json!({ "name": text, "price_cents": 1 }),
+    )
+    .ok();
+    assert_eq!(shop.get("/api/products/1").ok()["name"], text);
+    for path in ["/", "/products/1", "/sales/1"] {
+        let page = shop.get(path).text;
+        assert!(page.contains("茶") && !page.contains("<b>"), "{page}");
+    }
+    buy(&shop, text).ok();
+    assert_eq!(settled(&shop), figures(499, 1));
+    assert_eq!(
+        shop.get("/api/sales/1/board").ok()["latest_orders"][0]["buyer"],
+        text
+    );
+}
+
+#[test]
+fn only_the_shops_own_pages_can_post_to_it() {
+    let (_shops, [shop]) = Shops::start();
+    let post = |headers: &[_]| {
+        shop.send("POST", "/api/sales/1/buy", headers, r#"{"buyer": "ann"}"#)
+            .unwrap()
+            .status
+    };
+    for headers in [
+        &[("origin", "https://other.example")][..],
+        &[("origin", "http://127.0.0.1:1")],
+        &[("origin", "null")],
+        &[("sec-fetch-site", "cross-site")],
+        &[
+            ("origin", "http://other.example"),
+            ("host", "other.example"),
+        ],
+    ] {
+        assert_eq!(post(headers), 403, "{headers:?}");
+    }
+    assert_eq!(
+        post(&[("origin", &shop.0), ("sec-fetch-site", "same-origin")]),
+        202
+    );
+}

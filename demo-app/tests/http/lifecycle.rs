@@ -1,0 +1,121 @@
+//! Starting, stopping, and the tour.
+
+use std::{fs, net::TcpStream, path::Path};
+
+use serde_json::json;
+use tests::Redis;
+
+use crate::{
+    selling::{Tables, buy, buy_surely, concurrently, figures, open_sale, settled},
+    support::{Instance, program, wait_until},
+};
+
+fn embedded_redis_listens(folder: &Path) -> bool {
+    let port: u16 = fs::read_to_string(folder.join("redis.port"))
+        .unwrap()
+        .parse()
+        .unwrap();
+    TcpStream::connect(("127.0.0.1", port)).is_ok()
+}
+
+#[test]
+fn a_signal_drains_the_queue_and_a_restart_keeps_the_orders() {
+    let folder = tempfile::tempdir().unwrap();
+    for (signal, orders) in [("TERM", 100), ("INT", 200)] {
+        let mut shop = Instance::start(folder.path(), None);
+        assert_eq!(settled(&shop.client), figures(600 - orders, orders - 100));
+        let mut tables = Tables::of(folder.path());
+        tables.run("BEGIN IMMEDIATE");
+        let first = usize::try_from(orders).unwrap();
+        concurrently(100, 20, |n| {
+            buy_surely(std::slice::from_ref(&shop.client), first + n)
+        });
+        assert!(embedded_redis_listens(folder.path()));
+
+        tables.run("ROLLBACK");
+        assert!(shop.stop(signal).success());
+        tables.assert_orders(orders);
+        assert!(!embedded_redis_listens(folder.path()));
+    }
+    assert!(folder.path().join("redis/appendonlydir").is_dir());
+}
+
+#[test]
+fn instances_that_start_together_share_one_embedded_redis() {
+    let folder = tempfile::tempdir().unwrap();
+    let shops: [_; 4] = Instance::start_together(folder.path(), None);
+    open_sale(&shops[0].client, 9, 1);
+    assert_eq!(
+        shops.each_ref().map(|shop| buy(&shop.client, "ann").status),
+        [202, 409, 409, 409]
+    );
+    assert_eq!(settled(&shops[3].client), figures(8, 1));
+    drop(shops);
+    wait_until("Redis follows its killed owner", || {
+        !embedded_redis_listens(folder.path())
+    });
+}
+
+#[test]
+fn the_shop_starts_without_redis_and_sells_once_it_is_back() {
+    let (mut redis, folder) = (Redis::start(), tempfile::tempdir().unwrap());
+    redis.kill();
+    let instance = Instance::start(folder.path(), Some(&redis));
+    let shop = &instance.client;
+    let edited = json!({ "name": "Kettle", "price_cents": 5 });
+    shop.put("/api/products/1", &edited).ok();
+    assert_eq!(shop.get("/api/products/1").ok(), edited);
+    assert!(shop.get("/").text.contains("Stoneware mug"));
+    assert_eq!(shop.get("/api/status").ok()["redis"]["state"], "away");
+    assert_eq!(buy(shop, "ann").status, 503);
+    assert_eq!(
+        shop.put("/api/sales/1", &json!({ "stock": 1, "per_buyer": 1 }))
+            .status,
+        503
+    );
+
+    redis.restart();
+    wait_until("a purchase succeeds", || buy(shop, "ann").status == 202);
+    assert_eq!(settled(shop), figures(499, 1));
+}
+
+#[test]
+fn the_tour_passes_on_a_server_of_its_own() {
+    let tour = program().arg("tour").output().unwrap();
+    let text = String::from_utf8_lossy(&tour.stdout);
+    assert!(tour.status.success(), "{tour:?}");
+    for part in ["miss", "reload", "1000 distinct", "20 sold", "Accepted"] {
+        assert!(text.contains(part), "{text}");
+    }
+}
+
+#[test]
+fn the_tour_leaves_only_expiring_keys_in_a_given_server() {
+    let redis = Redis::start();
+    let tour = program()
+        .arg("tour")
+        .env("REDIS_URL", redis.url())
+        .output()
+        .unwrap();
+    assert!(tour.status.success(), "{tour:?}");
+    assert_ne!(redis.keys().len(), 0);
+    let keyspace = redis.info("db0").unwrap();
+    let counts: Vec<_> = keyspace.split(['=', ',']).collect();
+    assert_eq!(counts[1], counts[3], "{keyspace}");
+}
+
+#[test]
+fn the_tour_fails_when_a_result_is_wrong() {
+    // A full server stores nothing, so the first hit is a miss.
+    let redis = Redis::with_config(&[("maxmemory", "1")]);
+    let tour = program()
+        .arg("tour")
+        .env("REDIS_URL", redis.url())
+        .output()
+        .unwrap();
+    assert!(!tour.status.success());
+    assert!(
+        String::from_utf8_lossy(&tour.stderr).contains("expected 0 queries"),
+        "{tour:?}"
+    );
+}

@@ -1,0 +1,199 @@
+//! The real program as a child process, and a plain HTTP client for it.
+
+#![allow(dead_code, reason = "each test target uses a part")]
+
+use std::{
+    io::{BufRead, BufReader},
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::LazyLock,
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tests::Redis;
+use ureq::{Agent, http};
+
+/// Far beyond anything that a passing test waits for.
+const DEADLINE: Duration = Duration::from_mins(1);
+
+/// A shop, which is killed when this is dropped.
+pub struct Instance {
+    process: Child,
+    pub client: Client,
+}
+
+/// The program, kept away from the server that `REDIS_URL` may name.
+pub fn program() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_demo-app"));
+    command.env_remove("REDIS_URL").stdin(Stdio::null());
+    command
+}
+
+impl Instance {
+    /// With no `redis`, the shop starts its own.
+    pub fn start(folder: &Path, redis: Option<&Redis>) -> Self {
+        let [instance] = Self::start_together(folder, redis);
+        instance
+    }
+
+    pub fn start_together<const N: usize>(folder: &Path, redis: Option<&Redis>) -> [Self; N] {
+        let mut command = program();
+        command
+            .args(["--port", "0", "--data-dir"])
+            .arg(folder)
+            .stdout(Stdio::piped());
+        command.envs(redis.map(|redis| ("REDIS_URL", redis.url())));
+        let started = [(); N].map(|()| Self {
+            process: command.spawn().unwrap(),
+            client: Client(String::new()),
+        });
+        started.map(|mut instance| {
+            let mut line = String::new();
+            BufReader::new(instance.process.stdout.as_mut().unwrap())
+                .read_line(&mut line)
+                .unwrap();
+            let port = line
+                .trim_end()
+                .strip_prefix("listening on http://127.0.0.1:");
+            let port: u16 = port
+                .expect("the shop says where it listens")
+                .parse()
+                .unwrap();
+            instance.client = Client(format!("http://127.0.0.1:{port}"));
+            instance
+        })
+    }
+
+    /// Sends a signal, and waits for the process to end.
+    pub fn stop(&mut self, signal: &str) -> ExitStatus {
+        let kill = format!("kill -s {signal} {}", self.process.id());
+        assert!(
+            Command::new("/bin/sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
+        wait_for("the shop exits", || self.process.try_wait().unwrap())
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+/// Instances that share a Redis and a data folder.
+pub struct Shops<const N: usize> {
+    pub instances: [Instance; N],
+    pub redis: Redis,
+    pub folder: TempDir,
+}
+
+impl<const N: usize> Shops<N> {
+    pub fn start() -> (Self, [Client; N]) {
+        let (redis, folder) = (Redis::start(), tempfile::tempdir().unwrap());
+        let instances = Instance::start_together(folder.path(), Some(&redis));
+        let clients = instances.each_ref().map(|instance| instance.client.clone());
+        (
+            Self {
+                instances,
+                redis,
+                folder,
+            },
+            clients,
+        )
+    }
+}
+
+/// Holds a base URL.
+#[derive(Clone)]
+pub struct Client(pub String);
+
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: http::HeaderMap,
+    pub text: String,
+}
+
+impl Client {
+    pub fn get(&self, path: &str) -> Answer {
+        self.send("GET", path, &[], "").unwrap()
+    }
+
+    pub fn put(&self, path: &str, body: &Value) -> Answer {
+        self.send("PUT", path, &[], &body.to_string()).unwrap()
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Answer {
+        self.send("POST", path, &[], &body.to_string()).unwrap()
+    }
+
+    pub fn send(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> Result<Answer, ureq::Error> {
+        static AGENT: LazyLock<Agent> = LazyLock::new(|| {
+            let config = Agent::config_builder()
+                .proxy(None)
+                .http_status_as_error(false)
+                .timeout_global(Some(DEADLINE));
+            config
+                .max_idle_connections(200)
+                .max_idle_connections_per_host(100)
+                .build()
+                .into()
+        });
+        let mut request = http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.0));
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        let (head, mut body) = AGENT.run(request.body(body)?)?.into_parts();
+        Ok(Answer {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            text: body.read_to_string()?,
+        })
+    }
+}
+
+impl Answer {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+
+    /// The body of a success.
+    #[track_caller]
+    pub fn ok(&self) -> Value {
+        assert!((200..300).contains(&self.status), "{self:?}");
+        self.json()
+    }
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + DEADLINE;
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
