@@ -15,7 +15,10 @@ addEventListener("shopstatus", ({ detail: status }) => {
   const column = (reads) => element("div", {}, ...SOURCES.map((source) => bar(reads, source)));
   $("#chart").replaceChildren(...status.reads_by_second.map(column));
   $("#peak").textContent = `${count(peak)} a second`;
-  for (const source of SOURCES) $(`#${source}-reads`).textContent = count(status.reads[source]);
+  for (const source of SOURCES) {
+    const inLastMinute = status.reads_by_second.reduce((sum, reads) => sum + reads[source], 0);
+    $(`#${source}-reads`).textContent = count(inLastMinute);
+  }
 });
 
 const complain = (error) => say($("#cache-notice"), "bad", error.message);

@@ -65,8 +65,8 @@ export async function poll(millis, refresh, onError = () => {}) {
 /** Rewrites a list only if its items have changed, so that selected text stays selected. */
 export function fill(list, items, render) {
   const shown = JSON.stringify(items);
-  if (list.shown !== shown) list.replaceChildren(...items.map(render));
-  list.shown = shown;
+  if (list.dataset.filled !== shown) list.replaceChildren(...items.map(render));
+  list.dataset.filled = shown;
 }
 
 export const row = (...cells) => element("tr", {}, ...cells.map((text) => element("td", { textContent: text })));

@@ -8,8 +8,8 @@ INSERT INTO products (id, name, price_cents, picture) VALUES
     (7, 'Moka pot', 3900, 'moka'),
     (8, 'Travel flask', 2700, 'flask');
 
--- 40,000 generated ratings, so that reading a product is real work.
-WITH RECURSIVE counter (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < 40000)
+-- 12,000 generated ratings, so that reading a product is real work.
+WITH RECURSIVE counter (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < 12000)
 INSERT INTO ratings (product_id, stars)
 SELECT 1 + n % 101 % 8, 5 - n % (2 + n % 101 % 8 * 3 % 7) / 2 FROM counter;
 

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fmt};
 
 use async_trait::async_trait;
-use cache_runtime::{redis_cache, redis_evict};
+use cache_runtime::{Cache, redis_cache, redis_evict};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -70,14 +70,17 @@ pub trait Products: Send + Sync {
     }
 }
 
-/// The attributes use the cache that [`Shop::open`](crate::shop::Shop::open) has installed.
 pub struct Catalogue {
+    cache: Cache,
     database: Database,
 }
 
 #[async_trait]
 impl Products for Catalogue {
-    #[redis_cache(prefix = "listing", key = "by-name", ttl = "5m", tags = ["catalogue", "listings"])]
+    #[redis_cache(
+        prefix = "listing", key = "by-name", ttl = "5m",
+        tags = ["catalogue", "listings"], cache = self.cache
+    )]
     async fn ids(&self) -> Result<Vec<ProductId>> {
         Cost::count_query();
         let query = sqlx::query_scalar("SELECT id FROM products ORDER BY name COLLATE NOCASE, id");
@@ -86,20 +89,26 @@ impl Products for Catalogue {
     }
 
     // `local` keeps a copy in this process too. Redis says when any instance evicts it.
-    #[redis_cache(prefix = "product", key = "{id}", ttl = "5m", local = "30s", tags = ["catalogue"])]
+    #[redis_cache(
+        prefix = "product", key = "{id}", ttl = "5m", local = "30s",
+        tags = ["catalogue"], cache = self.cache
+    )]
     async fn one(&self, id: ProductId) -> Result<Option<Product>> {
         Ok(self.select(&[id]).await?.remove(&id))
     }
 
     // The same entries as `one`. The body sees only the ids that were missing.
-    #[redis_cache(prefix = "product", batch = id in ids, key = "{id}", ttl = "5m", tags = ["catalogue"])]
+    #[redis_cache(
+        prefix = "product", batch = id in ids, key = "{id}", ttl = "5m",
+        tags = ["catalogue"], cache = self.cache
+    )]
     async fn many(&self, ids: &[ProductId]) -> Result<HashMap<ProductId, Product>> {
         self.select(ids).await
     }
 
     // A new name can move the product in any listing.
-    #[redis_evict(prefix = "product", key = "{id}")]
-    #[redis_evict(tags = ["listings"])]
+    #[redis_evict(prefix = "product", key = "{id}", cache = self.cache)]
+    #[redis_evict(tags = ["listings"], cache = self.cache)]
     async fn update(&self, id: ProductId, edit: &Edit) -> Result<()> {
         let mut tx = self.database.write().await?;
         let updated = sqlx::query("UPDATE products SET name = $2, price_cents = $3 WHERE id = $1")
@@ -114,13 +123,14 @@ impl Products for Catalogue {
         Ok(tx.commit().await?)
     }
 
-    #[redis_evict(tags = ["catalogue"])]
+    #[redis_evict(tags = ["catalogue"], cache = self.cache)]
     async fn forget(&self) {}
 }
 
 impl Catalogue {
-    pub fn new(database: &Database) -> Self {
+    pub fn new(cache: &Cache, database: &Database) -> Self {
         Self {
+            cache: cache.clone(),
             database: database.clone(),
         }
     }

@@ -2,11 +2,14 @@
 
 use std::{path::Path, time::Duration};
 
+use anyhow::Context;
 use sqlx::{
     SqlSafeStr, Sqlite, SqlitePool, Transaction,
     migrate::{Migration, MigrationType, Migrator},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions},
 };
+
+use crate::folder;
 
 const MIGRATIONS: [(&str, &str); 2] = [
     ("tables", include_str!("../migrations/1_tables.sql")),
@@ -24,8 +27,16 @@ pub struct Database {
 }
 
 impl Database {
-    /// Creates and migrates the file. Only one process at a time may be in here.
-    pub async fn open(file: &Path) -> sqlx::Result<Self> {
+    /// Creates and migrates the folder's database.
+    pub async fn open(data_dir: &Path) -> anyhow::Result<Self> {
+        // sqlx doesn't lock SQLite's migrations.
+        let _turn = folder::wait_for_turn(data_dir).await?;
+        let file = data_dir.join("shop.db");
+        let database = Self::connect(&file).await;
+        database.with_context(|| format!("can't use {}", file.display()))
+    }
+
+    async fn connect(file: &Path) -> sqlx::Result<Self> {
         let options = SqliteConnectOptions::new()
             .filename(file)
             .busy_timeout(Duration::from_secs(20));
@@ -67,13 +78,8 @@ impl Database {
 /// What `sqlx::migrate!` makes, without the build time of sqlx's macros.
 fn migrator() -> Migrator {
     let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-        Migration::new(
-            version,
-            name.into(),
-            MigrationType::Simple,
-            sql.into_sql_str(),
-            false,
-        )
+        let sql = sql.into_sql_str();
+        Migration::new(version, name.into(), MigrationType::Simple, sql, false)
     });
     Migrator::with_migrations(migrations.collect())
 }

@@ -12,7 +12,7 @@ pub enum Error {
     NotFound(&'static str),
     #[error("a new sale has just been opened; try again")]
     SaleReplaced,
-    #[error(transparent)]
+    #[error("this can't be done just now: {0}")]
     Redis(#[from] cache_runtime::Error),
     #[error("the database failed: {0}")]
     Database(#[from] sqlx::Error),

@@ -9,6 +9,7 @@ mod cost;
 mod database;
 mod documents;
 mod error;
+mod folder;
 mod input;
 mod phone;
 mod redis;
@@ -25,7 +26,7 @@ use clap::{Parser, Subcommand};
 
 /// A small shop that uses every part of cache-runtime.
 #[derive(Parser)]
-#[command(version, args_conflicts_with_subcommands = true)]
+#[command(version)]
 struct Arguments {
     /// The port on 127.0.0.1; 0 picks a free one
     #[arg(long, default_value_t = 3000)]

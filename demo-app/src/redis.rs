@@ -7,6 +7,9 @@ use std::{
 
 use anyhow::Context;
 use cache_runtime::embedded::Server;
+use tokio::task;
+
+use crate::folder;
 
 pub enum Redis {
     /// Someone else's server, by its URL.
@@ -16,9 +19,17 @@ pub enum Redis {
 }
 
 impl Redis {
-    /// Starts the data folder's server, or joins it if another instance runs it already. Only one
-    /// process at a time may be in here.
-    pub fn for_folder(data_dir: &Path) -> anyhow::Result<Self> {
+    /// The server at `url` if there is one, else the data folder's.
+    pub async fn choose(url: Option<&str>, data_dir: &Path) -> anyhow::Result<Self> {
+        if let Some(url) = url {
+            return Ok(Self::Outside(url.to_owned()));
+        }
+        let _turn = folder::wait_for_turn(data_dir).await?;
+        task::block_in_place(|| Self::start_or_join(data_dir))
+    }
+
+    /// Starts the data folder's server, unless another instance runs it already.
+    fn start_or_join(data_dir: &Path) -> anyhow::Result<Self> {
         let port_file = data_dir.join("redis.port");
         let last_port = fs::read_to_string(&port_file)
             .ok()
@@ -28,12 +39,8 @@ impl Redis {
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
-                let port =
-                    last_port.with_context(|| format!("no port in {}", port_file.display()))?;
-                tracing::info!(
-                    port,
-                    "using the Redis of another instance, until that one stops"
-                );
+                let port = last_port.context("the data folder's redis.port has no port")?;
+                tracing::info!(port, "using another instance's Redis, until that stops");
                 return Ok(Self::Outside(format!("redis://127.0.0.1:{port}")));
             }
             Err(TryLockError::Error(error)) => return Err(error.into()),

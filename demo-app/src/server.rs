@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     activity::{Activity, Reads},
+    redis::Redis,
     sales::Crowd,
     shop::Shop,
     web::{self, App},
@@ -26,7 +27,9 @@ pub async fn run(port: u16, data_dir: &Path, redis_url: Option<&str>) -> anyhow:
         .await
         .with_context(|| format!("can't listen on port {port} (`--port 0` picks a free one)"))?;
     let metrics = PrometheusBuilder::new().install_recorder()?;
-    let (shop, backstage) = Shop::open(data_dir, redis_url).await?;
+    // Dropped last, so an embedded server outlives everything that uses it.
+    let redis = Redis::choose(redis_url, data_dir).await?;
+    let (shop, backstage) = Shop::open(data_dir, redis.url()).await?;
     let app = App {
         shop,
         crowd: Crowd::default(),

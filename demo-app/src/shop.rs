@@ -1,23 +1,14 @@
 //! Putting the shop together, and taking it down in order.
 
-use std::{
-    fs::{self, File},
-    io,
-    path::Path,
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use anyhow::Context;
 use cache_runtime::Cache;
-use tokio::task;
 
 use crate::{
     catalogue::{Catalogue, Products},
     database::Database,
     documents::Documents,
     phone::PhoneCheck,
-    redis::Redis,
     sales::{Sales, Workers},
     serials::Serials,
 };
@@ -41,35 +32,20 @@ pub struct Backstage {
     workers: Workers,
     cache: Cache,
     database: Database,
-    _redis: Redis,
 }
 
 impl Shop {
     /// Succeeds even if Redis is away: the catalogue works without it, and the rest waits for it.
-    pub async fn open(
-        data_dir: &Path,
-        redis_url: Option<&str>,
-    ) -> anyhow::Result<(Self, Backstage)> {
-        let unusable = || format!("can't use the data folder {}", data_dir.display());
-        let turn = wait_for_turn(data_dir).await.with_context(unusable)?;
-        let database = Database::open(&data_dir.join("shop.db"))
-            .await
-            .with_context(unusable)?;
-        let redis = match redis_url {
-            Some(url) => Redis::Outside(url.to_owned()),
-            None => task::block_in_place(|| Redis::for_folder(data_dir))?,
-        };
-        drop(turn);
-
-        let cache = Cache::builder(redis.url())
+    pub async fn open(data_dir: &Path, redis_url: &str) -> anyhow::Result<(Self, Backstage)> {
+        let database = Database::open(data_dir).await?;
+        let cache = Cache::builder(redis_url)
             .namespace(database.namespace().await?)
             .timeout(REDIS_TIMEOUT)
             .build()?;
-        cache.install()?;
 
         let serials = Serials::new(&cache, &database)?;
         let shop = Self {
-            products: Arc::new(Catalogue::new(&database)),
+            products: Arc::new(Catalogue::new(&cache, &database)),
             sales: Sales::new(&cache, &database, serials.orders.clone()),
             documents: Documents::new(&database, serials.documents.clone()),
             phone_check: PhoneCheck::new(&cache, &database),
@@ -80,14 +56,13 @@ impl Shop {
             workers: Workers::start(&shop.sales).await,
             cache,
             database,
-            _redis: redis,
         };
         Ok((shop, backstage))
     }
 }
 
 impl Backstage {
-    /// Writes the queued orders and delivers the pending evictions. The embedded Redis stops last.
+    /// Writes the queued orders and delivers the pending evictions.
     pub async fn close(self) {
         self.workers.drain().await;
         let undelivered = self.cache.shutdown(REDIS_TIMEOUT).await.undelivered;
@@ -96,12 +71,4 @@ impl Backstage {
         }
         self.database.close().await;
     }
-}
-
-/// Instances that start together take turns, since sqlx doesn't lock SQLite's migrations. The turn
-/// ends when the file is dropped, or the process dies.
-async fn wait_for_turn(data_dir: &Path) -> io::Result<File> {
-    fs::create_dir_all(data_dir)?;
-    let file = File::create(data_dir.join("start.lock"))?;
-    task::spawn_blocking(move || file.lock().map(|()| file)).await?
 }

@@ -12,6 +12,7 @@ use crate::{
     cost::Cost,
     documents::{Numbered, Process, Region},
     phone::{Phone, Sending},
+    redis::Redis,
     sales::{Crowd, Figures, Purchase, Terms},
     shop::Shop,
 };
@@ -27,13 +28,12 @@ macro_rules! step {
 
 pub async fn run(redis_url: Option<&str>) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
-    let (shop, backstage) = Shop::open(folder.path(), redis_url).await?;
+    let redis = Redis::choose(redis_url, folder.path()).await?;
+    let (shop, backstage) = Shop::open(folder.path(), redis.url()).await?;
     let outcome = walk(&shop).await;
     backstage.close().await;
-    if redis_url.is_some() && shop.cache.ping().await.is_ok() {
-        shop.sales.discard(KETTLE).await?;
-    }
-    outcome
+    let tidied = shop.sales.discard(KETTLE).await;
+    outcome.and(tidied.context("the tour's sale is left in Redis"))
 }
 
 async fn walk(shop: &Shop) -> anyhow::Result<()> {

@@ -11,57 +11,32 @@ use crate::{
 fn bad_input_is_refused_by_the_name_of_its_field() {
     let (_shops, [shop]) = Shops::start();
     let long = format!(r#"{{"buyer": "{}"}}"#, "x".repeat(65));
-    for (route, body, field) in [
-        (
-            "PUT /api/products/1",
-            r#"{"name": " ", "price_cents": 1}"#,
-            "name",
-        ),
-        (
-            "PUT /api/products/1",
-            r#"{"name": "a\u0000b", "price_cents": 1}"#,
-            "name",
-        ),
-        (
-            "PUT /api/products/1",
-            r#"{"name": "a", "price_cents": -1}"#,
-            "price_cents",
-        ),
-        (
-            "PUT /api/products/1",
-            r#"{"name": "a", "price_cents": 1.5}"#,
-            "price_cents",
-        ),
-        ("PUT /api/products/1", r#"{"name": "a"}"#, "price_cents"),
-        ("PUT /api/products/one", "{}", "id"),
-        (
-            "PUT /api/sales/1",
-            r#"{"stock": 99999999999999999999, "per_buyer": 1}"#,
-            "stock",
-        ),
-        (
-            "PUT /api/sales/1",
-            r#"{"stock": 1, "per_buyer": 0}"#,
-            "per_buyer",
-        ),
-        ("POST /api/sales/-1/buy", r#"{"buyer": "ann"}"#, "product"),
-        ("POST /api/sales/1/buy", r#"{"buyer": null}"#, "buyer"),
-        ("POST /api/sales/1/buy", &long, "buyer"),
-        (
-            "POST /api/documents",
-            r#"{"process": "tax", "region": "east", "business_id": "1"}"#,
-            "process",
-        ),
-        ("POST /api/phone/send", r#"{"phone": "call me"}"#, "phone"),
-    ] {
+    let refuses = |route: &str, field: &str, body: &str| {
         let (method, path) = route.split_once(' ').unwrap();
         let answer = shop.send(method, path, &[], body).unwrap();
-        assert_eq!(
-            (answer.status, &answer.json()["field"]),
-            (422, &json!(field)),
-            "{route} {body}"
-        );
-    }
+        assert_eq!(answer.status, 422, "{route} {body}");
+        assert_eq!(answer.json()["field"], field, "{route} {body}");
+    };
+
+    let edit = |field, body| refuses("PUT /api/products/1", field, body);
+    edit("name", r#"{"name": " ", "price_cents": 1}"#);
+    edit("name", r#"{"name": "a\u0000b", "price_cents": 1}"#);
+    edit("price_cents", r#"{"name": "a", "price_cents": -1}"#);
+    edit("price_cents", r#"{"name": "a", "price_cents": 1.5}"#);
+    edit("price_cents", r#"{"name": "a"}"#);
+    refuses("PUT /api/products/one", "id", "{}");
+
+    let open = |field, body| refuses("PUT /api/sales/1", field, body);
+    open("stock", r#"{"stock": 1e20, "per_buyer": 1}"#);
+    open("stock", r#"{"stock": 1000001, "per_buyer": 1}"#);
+    open("per_buyer", r#"{"stock": 1, "per_buyer": 0}"#);
+
+    refuses("POST /api/sales/-1/buy", "product", r#"{"buyer": "ann"}"#);
+    refuses("POST /api/sales/1/buy", "buyer", r#"{"buyer": null}"#);
+    refuses("POST /api/sales/1/buy", "buyer", &long);
+    refuses("POST /api/documents", "process", r#"{"process": "tax"}"#);
+    refuses("POST /api/phone/send", "phone", r#"{"phone": "call me"}"#);
+
     for (body, status) in [("{", 400), (r#"["ann"]"#, 400), (&" ".repeat(5000), 413)] {
         assert_eq!(
             shop.send("POST", "/api/sales/1/buy", &[], body)

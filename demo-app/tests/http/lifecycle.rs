@@ -1,6 +1,10 @@
 //! Starting, stopping, and the tour.
 
-use std::{fs, net::TcpStream, path::Path};
+use std::{
+    fs,
+    net::{TcpListener, TcpStream},
+    path::Path,
+};
 
 use serde_json::json;
 use tests::Redis;
@@ -32,8 +36,13 @@ fn a_signal_drains_the_queue_and_a_restart_keeps_the_orders() {
         });
         assert!(embedded_redis_listens(folder.path()));
 
+        // The database stays locked until the shop is stopping, so all 100 are still queued then.
+        shop.signal(signal);
+        wait_until("the shop takes no more requests", || {
+            shop.client.send("GET", "/metrics", &[], "").is_err()
+        });
         tables.run("ROLLBACK");
-        assert!(shop.stop(signal).success());
+        assert!(shop.exit_status().success());
         tables.assert_orders(orders);
         assert!(!embedded_redis_listens(folder.path()));
     }
@@ -77,6 +86,25 @@ fn the_shop_starts_without_redis_and_sells_once_it_is_back() {
     redis.restart();
     wait_until("a purchase succeeds", || buy(shop, "ann").status == 202);
     assert_eq!(settled(shop), figures(499, 1));
+}
+
+#[test]
+fn a_bad_setting_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("file"), "").unwrap();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port();
+    for (arguments, cause) in [
+        (&*format!("--port {port}"), "can't listen on port"),
+        ("--port 0 --data-dir file", "can't use the data folder file"),
+        ("--port 0 --redis-url nowhere", "URL"),
+    ] {
+        let mut command = program();
+        command.args(arguments.split(' ')).current_dir(&folder);
+        let output = command.output().unwrap();
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && log.contains(cause), "{log}");
+    }
 }
 
 #[test]

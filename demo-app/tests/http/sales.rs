@@ -3,11 +3,20 @@
 use std::thread;
 
 use serde_json::json;
+use tests::Redis;
 
 use crate::{
     selling::{Tables, buy, buy_surely, concurrently, count, figures, open_sale, settled},
     support::{Shops, wait_for, wait_until},
 };
+
+/// One worker takes 8 at most.
+const BOTH_ARE_BUSY: &str = "return (redis.pcall('XPENDING', KEYS[1], 'workers')[1] or 0) > 8";
+
+fn key_ending(redis: &Redis, end: &str) -> String {
+    let keys = redis.keys();
+    keys.into_iter().find(|key| key.ends_with(end)).unwrap()
+}
 
 #[test]
 fn a_crowd_at_two_instances_gets_exactly_the_stock() {
@@ -34,18 +43,15 @@ fn an_instance_killed_mid_sale_loses_no_order() {
         tables.run("BEGIN IMMEDIATE");
         let answers = thread::scope(|scope| {
             let crowd = scope.spawn(|| concurrently(2000, 200, |n| buy_surely(&clients, n)));
-            let queue = shops
-                .redis
-                .keys()
-                .into_iter()
-                .find(|key| key.ends_with(":sale"))
-                .unwrap()
-                .replace(":sale", ":queue");
-            wait_until("both workers have their hands full", || {
+            let queue = key_ending(&shops.redis, ":sale").replace(":sale", ":queue");
+            wait_until("both workers hold reservations", || {
                 shops.redis.query::<bool>(&["EXISTS", &queue])
-                    && shops.redis.query::<bool>(&["EVAL", IN_HAND, "1", &queue])
+                    && shops
+                        .redis
+                        .query::<bool>(&["EVAL", BOTH_ARE_BUSY, "1", &queue])
             });
-            shops.instances[0].stop("KILL");
+            shops.instances[0].signal("KILL");
+            shops.instances[0].exit_status();
             tables.run("ROLLBACK");
             crowd.join().unwrap()
         });
@@ -54,9 +60,6 @@ fn an_instance_killed_mid_sale_loses_no_order() {
         tables.assert_orders(stock);
     }
 }
-
-/// One worker takes 8 at most.
-const IN_HAND: &str = "return (redis.pcall('XPENDING', KEYS[1], 'workers')[1] or 0) > 8";
 
 #[test]
 fn a_purchase_is_queued_and_then_has_an_order_number() {
@@ -147,6 +150,16 @@ fn a_sale_is_rebuilt_when_redis_comes_back_empty() {
 }
 
 #[test]
+fn a_frozen_redis_stops_the_sale_and_not_the_catalogue() {
+    let (shops, [shop]) = Shops::start();
+    shops.redis.freeze();
+    assert_eq!(buy(&shop, "ann").status, 503);
+    assert_eq!(shop.get("/api/products/1").ok()["price_cents"], 6900);
+    shops.redis.thaw();
+    wait_until("a purchase succeeds", || buy(&shop, "bo").status == 202);
+}
+
+#[test]
 fn a_request_repeated_after_redis_lost_it_costs_no_second_unit() {
     let (shops, [shop]) = Shops::start();
     open_sale(&shop, 5, 2);
@@ -164,14 +177,7 @@ fn the_database_refuses_what_a_forgetful_redis_sells_twice() {
     open_sale(&shop, 2, 1);
     buy(&shop, "ann").ok();
     assert_eq!(settled(&shop), figures(1, 1));
-    let key = |end| {
-        shops
-            .redis
-            .keys()
-            .into_iter()
-            .find(|key| key.ends_with(end))
-            .unwrap()
-    };
+    let key = |end| key_ending(&shops.redis, end);
 
     shops.redis.run(&["DEL", &key(":buyers")]);
     buy(&shop, "ann").ok();

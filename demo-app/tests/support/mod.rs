@@ -44,39 +44,44 @@ impl Instance {
         command
             .args(["--port", "0", "--data-dir"])
             .arg(folder)
-            .stdout(Stdio::piped());
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command.envs(redis.map(|redis| ("REDIS_URL", redis.url())));
         let started = [(); N].map(|()| Self {
             process: command.spawn().unwrap(),
             client: Client(String::new()),
         });
         started.map(|mut instance| {
-            let mut line = String::new();
-            BufReader::new(instance.process.stdout.as_mut().unwrap())
-                .read_line(&mut line)
-                .unwrap();
-            let port = line
-                .trim_end()
-                .strip_prefix("listening on http://127.0.0.1:");
-            let port: u16 = port
-                .expect("the shop says where it listens")
-                .parse()
-                .unwrap();
-            instance.client = Client(format!("http://127.0.0.1:{port}"));
+            instance.pass_on_log();
+            instance.client = instance.announced_address();
             instance
         })
     }
 
-    /// Sends a signal, and waits for the process to end.
-    pub fn stop(&mut self, signal: &str) -> ExitStatus {
-        let kill = format!("kill -s {signal} {}", self.process.id());
-        assert!(
-            Command::new("/bin/sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
+    /// Through `eprintln!`, so that only a failing test shows it.
+    fn pass_on_log(&mut self) {
+        let log = BufReader::new(self.process.stderr.take().unwrap());
+        thread::spawn(move || {
+            for line in log.lines().map_while(Result::ok) {
+                eprintln!("{line}");
+            }
+        });
+    }
+
+    fn announced_address(&mut self) -> Client {
+        let output = BufReader::new(self.process.stdout.as_mut().unwrap());
+        let line = output.lines().next().expect("the shop starts").unwrap();
+        let port = line.strip_prefix("listening on http://127.0.0.1:").unwrap();
+        Client(format!("http://127.0.0.1:{}", port.parse::<u16>().unwrap()))
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.process.id());
+        let status = Command::new("/bin/sh").args(["-c", &kill]).status();
+        assert!(status.unwrap().success());
+    }
+
+    pub fn exit_status(&mut self) -> ExitStatus {
         wait_for("the shop exits", || self.process.try_wait().unwrap())
     }
 }
@@ -100,14 +105,12 @@ impl<const N: usize> Shops<N> {
         let (redis, folder) = (Redis::start(), tempfile::tempdir().unwrap());
         let instances = Instance::start_together(folder.path(), Some(&redis));
         let clients = instances.each_ref().map(|instance| instance.client.clone());
-        (
-            Self {
-                instances,
-                redis,
-                folder,
-            },
-            clients,
-        )
+        let shops = Self {
+            instances,
+            redis,
+            folder,
+        };
+        (shops, clients)
     }
 }
 
