@@ -1,4 +1,4 @@
-//! The SQLite file, which several instances can share.
+//! The database file, which several instances can share.
 
 use std::{path::Path, time::Duration};
 
@@ -22,7 +22,7 @@ const MIGRATIONS: [(&str, &str); 2] = [
 #[derive(Clone)]
 pub struct Database {
     readers: SqlitePool,
-    /// SQLite has one writer at a time. Waiting for one connection is fair; waiting for its lock isn't.
+    /// The file has one writer at a time. A wait for one connection is fair; a wait for its lock isn't.
     writer: SqlitePool,
 }
 

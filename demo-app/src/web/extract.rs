@@ -34,6 +34,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
 fn invalid(error: &serde_path_to_error::Error<serde_json::Error>) -> Invalid {
     let problem = error.inner().to_string();
+    let problem = problem.replace("expected i64", "expected a whole number");
     // A missing field has no path: serde names it in the message only.
     match problem.strip_prefix("missing field ") {
         Some(field) => Invalid::new(field.trim_matches('`'), "is missing"),

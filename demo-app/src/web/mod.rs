@@ -14,11 +14,13 @@ mod status;
 use axum::{
     Router,
     extract::DefaultBodyLimit,
+    http::StatusCode,
     middleware,
     routing::{delete, get, post},
 };
 use metrics_exporter_prometheus::PrometheusHandle;
 
+use self::problem::Problem;
 use crate::{activity::Activity, error::Error, sales::Crowd, shop::Shop};
 
 const BODY_LIMIT: usize = 4096;
@@ -49,7 +51,10 @@ pub fn router(app: App) -> Router {
         .route("/phone/verify", post(phone::verify))
         .route("/phone/outbox", get(phone::outbox))
         .route("/status", get(status::show))
-        .fallback(async || problem::Problem::from(Error::NotFound("route")));
+        .fallback(async || Problem::from(Error::NotFound("route")))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "use another method")
+        });
     Router::new()
         .route("/", get(pages::catalogue))
         .route("/products/{id}", get(pages::product))

@@ -35,12 +35,8 @@ impl Chromium {
             .lines()
             .map_while(Result::ok);
         let port = lines.find_map(|line| {
-            Some(
-                line.split_once("successfully on port ")?
-                    .1
-                    .trim_end_matches('.')
-                    .to_owned(),
-            )
+            let (_, port) = line.split_once("successfully on port ")?;
+            port.trim_end_matches('.').parse::<u16>().ok()
         });
         thread::spawn(move || lines.count());
         let session = Client(format!("http://127.0.0.1:{}/session", port.unwrap()));
@@ -69,7 +65,8 @@ impl Chromium {
         }
         let wanted = json!({ "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "SEVERE" } });
         let created = chromium.command("", &json!({ "capabilities": { "alwaysMatch": wanted } }));
-        chromium.session.0 += &format!("/{}", created["sessionId"].as_str().unwrap());
+        let id = created["sessionId"].as_str().unwrap();
+        chromium.session = Client(format!("{}/{id}", chromium.session.0));
         chromium
     }
 
@@ -142,13 +139,8 @@ impl Chromium {
             "Page.captureScreenshot",
             &json!({ "clip": clip, "captureBeyondViewport": true }),
         );
-        fs::write(
-            file,
-            BASE64_STANDARD
-                .decode(shot["data"].as_str().unwrap())
-                .unwrap(),
-        )
-        .unwrap();
+        let png = BASE64_STANDARD.decode(shot["data"].as_str().unwrap());
+        fs::write(file, png.unwrap()).unwrap();
     }
 
     fn find(&self, selector: &str) -> String {

@@ -63,6 +63,9 @@ fn what_does_not_exist_is_not_found() {
     ] {
         assert_eq!(shop.get(path).status, 404, "{path}");
     }
+    let unposted = shop.get("/api/serials/order");
+    assert_eq!(unposted.status, 405);
+    assert_eq!(unposted.json()["error"], "use another method");
     let body = json!({ "name": "a", "price_cents": 1, "stock": 1, "per_buyer": 1 });
     for path in ["/api/products/99", "/api/sales/99"] {
         assert_eq!(shop.put(path, &body).status, 404, "{path}");
