@@ -33,6 +33,12 @@
 //! | `serial`, `stock`, `codes` | The modules of those names: serial numbers, flash-sale stock, verification codes |
 //! | `embedded` | The module of that name: a private server for tests |
 
+// Parts of the core serve a single feature. The build with them all finds what is really dead.
+#![cfg_attr(
+    not(all(feature = "local", feature = "sentinel", feature = "stock")),
+    allow(dead_code)
+)]
+
 mod attributes;
 mod backend;
 mod bounds;

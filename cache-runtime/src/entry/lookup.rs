@@ -34,7 +34,6 @@ pub(crate) struct Lookup {
 }
 
 /// A value that was found, for the caller to decode.
-#[cfg_attr(not(feature = "local"), expect(dead_code))]
 pub(crate) struct Offer<'a> {
     pub(crate) index: usize,
     pub(crate) found: Found,

@@ -79,7 +79,6 @@ pub(crate) struct Found {
     pub(crate) payload: Payload,
     pub(super) event: Event,
     /// On the entry and each tag, if the read was tracked. The first one's lifetime ends with the freshness.
-    #[cfg_attr(not(feature = "local"), expect(dead_code))]
     pub(crate) watches: Option<Vec<Watch>>,
 }
 

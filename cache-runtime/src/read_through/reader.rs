@@ -21,7 +21,6 @@ pub struct Site<'a> {
 
 /// What is known of a key before Redis is asked.
 pub(super) enum Start<V> {
-    #[cfg_attr(not(feature = "local"), expect(dead_code))]
     Local(V),
     /// It has been added to the lookup.
     Remote,

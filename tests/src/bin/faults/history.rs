@@ -81,7 +81,7 @@ impl History {
         match event {
             Event::Read(read) => self.reads.push(read),
             Event::Update(update) => {
-                _ = self.updates.insert((update.client, update.number), update)
+                _ = self.updates.insert((update.client, update.number), update);
             }
             Event::Helper(call) => self.helper_calls.push(call),
             Event::Order(order) => self.orders.push(order),

@@ -74,7 +74,7 @@ pub fn check(history: &History, report: &mut Report) {
             Ok(None) => {}
             Ok(Some(excuse)) => report.count(&excuse.figure()),
             Err(update) => {
-                report.violation(Violation::StaleRead, format!("{read:?} missed {update:?}"))
+                report.violation(Violation::StaleRead, format!("{read:?} missed {update:?}"));
             }
         }
     }
