@@ -88,7 +88,7 @@ pub async fn delayed(rig: &Rig) -> Result<Vec<Table>> {
             .await
             .map(rate_and_latency)
     };
-    rig.link.calibrate()?;
+
     let mut tables = Vec::new();
     for tasks in [1, CROWD] {
         let title = title("Redis hits over a 1 ms link, 300 B", tasks);

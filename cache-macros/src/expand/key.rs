@@ -45,6 +45,9 @@ pub(crate) fn key(key: &Key, runtime: &Path) -> TokenStream {
 pub(super) fn tagged_key(plan: &Caching) -> TokenStream {
     let runtime = &plan.common.runtime;
     let entry = key(&plan.key, runtime);
+    if plan.tags.is_empty() {
+        return quote!(<#runtime::TaggedKey as ::core::convert::From<_>>::from(#entry));
+    }
     let tags = plan.tags.iter().map(|tag| key(tag, runtime));
     quote!(#runtime::Key::tagged(#entry, [#(#tags),*]))
 }

@@ -32,7 +32,7 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 pub(super) const IN_FLIGHT: usize = 1024;
 
 /// Beside a server this near, reads gain more from waiting for the batch in flight than they lose.
-const NEARBY: Duration = Duration::from_micros(400);
+const NEARBY: Duration = Duration::from_micros(200);
 
 pub(super) enum Ending {
     /// The link was dropped.

@@ -51,6 +51,7 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
+    #[inline]
     pub(crate) fn is_intact(&self, now: Instant) -> bool {
         let tracker = &*self.tracker;
         tracker.counters()[self.counter].load(SeqCst) == self.count

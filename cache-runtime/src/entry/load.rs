@@ -46,16 +46,12 @@ struct Standby {
 }
 
 impl Load {
-    pub(super) fn after(lookup: Lookup) -> Self {
-        let Lookup {
-            backend,
-            meter,
-            rules,
-            slots,
-            ..
-        } = lookup;
+    /// Takes the claims that a lookup ended with.
+    pub(crate) fn after(lookup: &mut Lookup) -> Self {
+        let (backend, meter) = (Arc::clone(&lookup.backend), Arc::clone(&lookup.meter));
+        let rules = lookup.rules;
         let may_serve_old = !rules.stale.is_zero() && !rules.is_refresh;
-        let parts = slots.into_iter().filter_map(|slot| {
+        let parts = lookup.slots.drain(..).filter_map(|slot| {
             let State::Claimed(claim) = slot.state else {
                 return None;
             };

@@ -9,7 +9,6 @@ use super::{
     flights::{self, Outcome},
     format::{self, Payload, Token},
     lease::{self, Bid, Mode},
-    load::Load,
     slot::{Claim, Found, Rules, Slot, State},
     stack,
     tags::Tokens,
@@ -43,7 +42,7 @@ pub(crate) struct Offer<'a> {
 }
 
 impl Lookup {
-    pub(crate) fn new(backend: &Arc<Backend>, meter: Arc<Meter>, rules: Rules) -> Box<Self> {
+    pub(crate) fn new(backend: &Arc<Backend>, meter: Arc<Meter>, rules: Rules) -> Self {
         let mode = if rules.wants_watches {
             ReadMode::Tracked
         } else if rules.stale.is_zero() {
@@ -51,14 +50,14 @@ impl Lookup {
         } else {
             ReadMode::Timed
         };
-        Box::new(Self {
+        Self {
             arrival: backend.fallbacks.arrival(),
             backend: Arc::clone(backend),
             meter,
             rules,
             slots: SmallVec::new(),
             mode,
-        })
+        }
     }
 
     pub(crate) fn add(&mut self, index: usize, location: Location) {
@@ -114,11 +113,6 @@ impl Lookup {
 
     pub(crate) fn is_done(&self) -> bool {
         !self.any(|state| !matches!(state, State::Done))
-    }
-
-    /// The claims that `advance` ended with.
-    pub(crate) fn into_load(self: Box<Self>) -> Load {
-        Load::after(*self)
     }
 
     fn any(&self, test: impl Fn(&State) -> bool) -> bool {

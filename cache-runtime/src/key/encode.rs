@@ -38,6 +38,7 @@ impl<'a> Encoder<'a> {
     }
 
     #[expect(clippy::unnecessary_wraps, reason = "serde's methods return this")]
+    #[inline]
     fn raw(self, bytes: &[u8]) -> Written {
         self.out.extend_from_slice(bytes);
         Ok(())

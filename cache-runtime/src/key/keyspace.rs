@@ -18,6 +18,14 @@ pub enum Prefix<'a> {
     OfFunction(&'a str),
 }
 
+impl<'a> Prefix<'a> {
+    #[inline]
+    pub(crate) fn text(self) -> &'a str {
+        let (Self::Named(text) | Self::OfFunction(text)) = self;
+        text
+    }
+}
+
 /// An entry's key in Redis, and those of its tags, sorted.
 #[derive(Clone)]
 pub(crate) struct Location {

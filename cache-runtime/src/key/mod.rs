@@ -37,6 +37,7 @@ impl Key {
     /// let (shop, id) = (7, 42);
     /// let entry = key!("{id}").tagged([key!("shop:{shop}"), key!("catalogue")]);
     /// ```
+    #[inline]
     pub fn tagged(self, tags: impl IntoIterator<Item = Key>) -> TaggedKey {
         TaggedKey {
             key: self,
@@ -44,7 +45,8 @@ impl Key {
         }
     }
 
-    fn bytes(&self) -> Result<&[u8], Error> {
+    #[inline]
+    pub(crate) fn bytes(&self) -> Result<&[u8], Error> {
         let unusable = || Error::invalid_input("a part of the key failed to serialise");
         self.0.as_deref().ok_or_else(unusable)
     }
@@ -65,7 +67,7 @@ impl fmt::Debug for Key {
 }
 
 /// A [`Key`] with its entry's tags, from [`Key::tagged`]. A plain key converts to one with no tags.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TaggedKey {
     key: Key,
     tags: SmallVec<[Key; 2]>,

@@ -43,12 +43,17 @@ pub(super) fn path_into<A: Array<Item = u8>>(out: &mut SmallVec<A>, path: &str) 
 #[inline]
 pub(super) fn shorten<A: Array<Item = u8>>(out: &mut SmallVec<A>, start: usize) {
     if out.len() - start > LONGEST {
-        let hash = Sha256::digest(&out[start..]);
-        let readable = out[start..start + KEPT].utf8_chunks().next();
-        out.truncate(start + readable.map_or(0, |chunk| chunk.valid().len()));
-        out.push(b'^');
-        hex_into(out, &hash);
+        hash_tail(out, start);
     }
+}
+
+#[cold]
+fn hash_tail<A: Array<Item = u8>>(out: &mut SmallVec<A>, start: usize) {
+    let hash = Sha256::digest(&out[start..]);
+    let readable = out[start..start + KEPT].utf8_chunks().next();
+    out.truncate(start + readable.map_or(0, |chunk| chunk.valid().len()));
+    out.push(b'^');
+    hex_into(out, &hash);
 }
 
 pub(super) fn hex_into<A: Array<Item = u8>>(out: &mut SmallVec<A>, bytes: &[u8]) {

@@ -127,6 +127,7 @@ impl Meter {
         }
     }
 
+    #[inline]
     pub(crate) fn count(&self, event: Event) {
         self.events[event as usize].fetch_add(1, Relaxed);
         tracing::trace!(

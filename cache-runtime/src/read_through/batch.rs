@@ -1,14 +1,17 @@
 //! Reading many ids through the cache, each as an entry of its own.
 
-use super::{Ended, IdMap, MapFunctions, Options, Shape, Site, reader::Start};
-use crate::{Cache, TaggedKey, context, entry::Lookup, key::Prefix};
+use super::{
+    Ended, IdMap, MapFunctions, Options, Shape, Site,
+    reader::{Pending, Start},
+};
+use crate::{Cache, TaggedKey, context, key::Prefix};
 
 /// A batch of ids `I`, for a map `M` from `K` to `V`, that has borrowed all it needs of the arguments.
 #[doc(hidden)]
 pub struct Batch<'a, I, K, V, M> {
     /// The distinct ids, in the caller's order, each with its value once that is known.
     wanted: Vec<Wanted<I, V>>,
-    lookup: Option<Box<Lookup>>,
+    pending: Option<Box<Pending>>,
     options: Options<'a, Option<V>>,
     map: MapFunctions<K, V, M>,
     key_of: fn(&I) -> K,
@@ -43,11 +46,11 @@ impl<'a, I, K, V, M> Batch<'a, I, K, V, M> {
             .iter()
             .zip(firsts)
             .filter_map(|(id, is_first)| is_first.then_some(id));
-        let mut lookup = None;
+        let mut pending = None;
         let wanted = context::with_cache(site.cache, |cache| {
             let start = |(index, id): (usize, &I)| Wanted {
                 id: id.clone(),
-                answer: match options.start((cache, site.prefix), index, || key(id), &mut lookup) {
+                answer: match options.start((cache, site.prefix), index, || key(id), &mut pending) {
                     Start::Local(value) => Answer::Known(value),
                     Start::Remote | Start::Uncached => Answer::Unknown,
                 },
@@ -56,7 +59,7 @@ impl<'a, I, K, V, M> Batch<'a, I, K, V, M> {
         });
         Self {
             wanted,
-            lookup,
+            pending: pending.map(Box::new),
             options,
             map,
             key_of,
@@ -70,14 +73,10 @@ impl<'a, I, K, V, M> Batch<'a, I, K, V, M> {
         body: impl FnOnce(Vec<I>) -> B,
     ) -> R {
         let mut load = None;
-        if let Some(lookup) = self.lookup.take() {
+        if let Some(mut pending) = self.pending.take() {
             let wanted = &mut self.wanted;
-            load = self
-                .options
-                .gather(lookup, |index, value| {
-                    wanted[index].answer = Answer::Known(value);
-                })
-                .await;
+            let learn = |index: usize, value| wanted[index].answer = Answer::Known(value);
+            load = Box::pin(self.options.gather(&mut pending, learn)).await;
         }
         let missing: Vec<_> = self
             .unknown()
@@ -117,7 +116,7 @@ impl<'a, I, K, V, M> Batch<'a, I, K, V, M> {
                 (shape.value)(self.complete(loaded))
             }
             Err(failure) => {
-                let (stale, failure) = self.options.recover(load, &shape, failure).await;
+                let (stale, failure) = Box::pin(self.options.recover(load, &shape, failure)).await;
                 for (index, value) in stale {
                     self.wanted[index].answer = Answer::Known(value);
                 }

@@ -2,16 +2,25 @@
 
 use std::{
     any::Any,
+    hash::{BuildHasher, Hasher},
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
-use quick_cache::{Weighter, sync::Cache};
+use foldhash::fast::RandomState;
+use quick_cache::{
+    Weighter,
+    sync::{Cache, DefaultLifecycle},
+};
+
+use smallvec::SmallVec;
 
 use crate::{
+    TaggedKey,
     connection::{RedisKey, Watch},
     entry::{Encoding, Offer},
-    key::Location,
+    evict::{Coverage, EvictionQueue},
+    key::{Location, Prefix},
     observe::{Event, Meter},
 };
 
@@ -20,32 +29,85 @@ type Erased = dyn Any + Send + Sync;
 /// A function's `local` option. It carries the bounds that only this tier needs.
 pub(super) struct Keeper<T> {
     lifetime: Duration,
-    erase: fn(&T) -> Box<Erased>,
+    erase: fn(Terms, &T) -> Arc<LocalCopy>,
     restore: fn(&Erased) -> Option<T>,
 }
 
 impl<T: Clone + Send + Sync + 'static> Keeper<T> {
+    #[inline]
     pub(super) fn new(lifetime: Duration) -> Self {
         Self {
             lifetime,
-            erase: |value| Box::new(value.clone()),
+            erase: |terms, value| {
+                Arc::new(LocalCopy {
+                    terms,
+                    value: value.clone(),
+                })
+            },
             restore: |value| value.downcast_ref().cloned(),
         }
     }
 }
 
-pub(crate) struct Copies {
-    capacity: usize,
-    map: OnceLock<Cache<RedisKey, Arc<LocalCopy>, ByBytes, foldhash::fast::RandomState>>,
+/// What a call asks for, in its own terms. Spelling out the Redis keys would double the cost of a hit.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub(super) prefix: Prefix<'a>,
+    pub(super) key: &'a TaggedKey,
+    pub(super) encoding: Encoding,
 }
 
-struct LocalCopy {
-    value: Box<Erased>,
+/// A [`Call`] that owns its parts.
+#[derive(Clone)]
+pub(super) struct Name {
+    prefix: SmallVec<[u8; 24]>,
+    is_path: bool,
+    key: TaggedKey,
     encoding: Encoding,
-    tags: Box<[RedisKey]>,
-    watches: Box<[Watch]>,
+}
+
+impl Call<'_> {
+    pub(super) fn name(self) -> Name {
+        Name {
+            prefix: self.prefix.text().as_bytes().into(),
+            is_path: matches!(self.prefix, Prefix::OfFunction(_)),
+            key: self.key.clone(),
+            encoding: self.encoding,
+        }
+    }
+}
+
+impl Name {
+    #[inline]
+    fn is_that_of(&self, call: Call<'_>) -> bool {
+        self.key == *call.key
+            && *self.prefix == *call.prefix.text().as_bytes()
+            && self.is_path == matches!(call.prefix, Prefix::OfFunction(_))
+            && self.encoding == call.encoding
+    }
+}
+
+pub(crate) struct Copies {
+    capacity: usize,
+    hasher: RandomState,
+    /// By the hash of prefix and key. Names that share one take each other's place.
+    map: OnceLock<Cache<u64, Arc<LocalCopy>, ByBytes, RandomState>>,
+}
+
+/// One allocation, because a hit's time goes mostly on following pointers.
+struct LocalCopy<T: ?Sized = Erased> {
+    terms: Terms,
+    value: T,
+}
+
+/// Which calls a copy answers, and for how long.
+struct Terms {
+    name: Name,
+    location: Location,
+    watches: SmallVec<[Watch; 1]>,
     read_at: Instant,
     lifetime: Duration,
+    expiry: Instant,
     encoded_size: usize,
     meter: Arc<Meter>,
 }
@@ -54,6 +116,7 @@ impl Copies {
     pub(crate) fn new(capacity: usize) -> Self {
         Self {
             capacity,
+            hasher: RandomState::default(),
             map: OnceLock::new(),
         }
     }
@@ -62,69 +125,79 @@ impl Copies {
     pub(super) fn get<T>(
         &self,
         keeper: &Keeper<T>,
-        location: &Location,
-        encoding: Encoding,
+        call: Call<'_>,
+        evictions: &EvictionQueue,
     ) -> Option<T> {
-        let copy = self.current(location, encoding, keeper.lifetime)?;
-        let value = (keeper.restore)(&*copy.value)?;
-        copy.meter.count(Event::LocalHit);
+        let copy = self.current(call, keeper.lifetime, evictions)?;
+        let value = (keeper.restore)(&copy.value)?;
+        copy.terms.meter.count(Event::LocalHit);
         Some(value)
     }
 
     fn current(
         &self,
-        location: &Location,
-        encoding: Encoding,
+        call: Call<'_>,
         lifetime: Duration,
+        evictions: &EvictionQueue,
     ) -> Option<Arc<LocalCopy>> {
-        let map = self.map.get()?;
-        let copy = map.get(location.key.as_slice())?;
+        let (map, hash) = (
+            self.map.get()?,
+            self.hash(call.prefix.text().as_bytes(), call.key),
+        );
         let now = Instant::now();
-        let age = now.duration_since(copy.read_at);
-        if age >= copy.lifetime || !copy.watches.iter().all(|watch| watch.is_intact(now)) {
-            map.remove_if(location.key.as_slice(), |kept| Arc::ptr_eq(kept, &copy));
+        let copy = map.get(&hash)?;
+        let terms = &copy.terms;
+        // Before the watches: a delivery breaks them, and then leaves the queue.
+        if !terms.name.is_that_of(call) || evictions.coverage(&terms.location) != Coverage::Clear {
             return None;
         }
-        (age < lifetime && copy.encoding == encoding && *copy.tags == *location.tags)
-            .then_some(copy)
+        if now >= terms.expiry || !terms.watches.iter().all(|watch| watch.is_intact(now)) {
+            map.remove_if(&hash, |kept| Arc::ptr_eq(kept, &copy));
+            return None;
+        }
+        // Another function may have kept it, with a longer `local`.
+        (terms.lifetime <= lifetime || now - terms.read_at < lifetime).then_some(copy)
+    }
+
+    #[inline]
+    fn hash(&self, prefix: &[u8], key: &TaggedKey) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(prefix);
+        hasher.write(key.key().bytes().unwrap_or_default());
+        hasher.finish()
     }
 
     /// Keeps a copy of what was found, if Redis will say when it changes.
     pub(super) fn keep<T>(
         &self,
         keeper: &Keeper<T>,
+        name: &Name,
         value: &T,
-        encoding: Encoding,
         offer: Offer<'_>,
     ) -> Option<()> {
-        let Offer {
-            found,
-            location,
-            meter,
-            ..
-        } = offer;
-        let watches = found.watches?;
-        let copy = LocalCopy {
-            value: (keeper.erase)(value),
-            encoding,
-            tags: location.tags.as_slice().into(),
-            read_at: watches.iter().map(|watch| watch.since).min()?,
-            lifetime: watches.iter().map(|watch| watch.lifetime).min()?,
+        let watches = offer.found.watches?;
+        let read_at = watches.iter().map(|watch| watch.since).min()?;
+        let lifetimes = watches.iter().map(|watch| watch.lifetime);
+        let lifetime = lifetimes.min()?.min(keeper.lifetime);
+        let terms = Terms {
+            meter: Arc::clone(offer.meter),
             watches: watches.into(),
-            encoded_size: found.payload.len(),
-            meter: Arc::clone(meter),
+            lifetime,
+            expiry: read_at.checked_add(lifetime)?,
+            name: name.clone(),
+            read_at,
+            location: offer.location.clone(),
+            encoded_size: offer.found.payload.len(),
         };
         let map = self.map.get_or_init(|| {
-            let (bytes, hasher) = (self.capacity as u64, foldhash::fast::RandomState::default());
-            Cache::with(
-                self.capacity / 2048,
-                bytes,
-                ByBytes,
-                hasher,
-                quick_cache::sync::DefaultLifecycle::default(),
-            )
+            let (items, bytes) = (self.capacity / 2048, self.capacity as u64);
+            let (hasher, lifecycle) = (RandomState::default(), DefaultLifecycle::default());
+            Cache::with(items, bytes, ByBytes, hasher, lifecycle)
         });
-        map.insert(location.key.clone(), Arc::new(copy));
+        map.insert(
+            self.hash(&name.prefix, &name.key),
+            (keeper.erase)(terms, value),
+        );
         Some(())
     }
 }
@@ -132,11 +205,13 @@ impl Copies {
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<RedisKey, Arc<LocalCopy>> for ByBytes {
-    fn weight(&self, key: &RedisKey, copy: &Arc<LocalCopy>) -> u64 {
-        let bookkeeping = size_of::<(RedisKey, LocalCopy)>()
-            + size_of_val(&*copy.watches)
-            + size_of_val(&*copy.tags);
-        (bookkeeping + key.len() + size_of_val(&*copy.value) + copy.encoded_size) as u64
+impl Weighter<u64, Arc<LocalCopy>> for ByBytes {
+    fn weight(&self, _: &u64, copy: &Arc<LocalCopy>) -> u64 {
+        let terms = &copy.terms;
+        let Location { key, tags } = &terms.location;
+        // What long keys and many tags may add: they are in the name and in the location.
+        let names = 2 * tags.iter().chain([key]).map(RedisKey::len).sum::<usize>();
+        let bookkeeping = size_of_val(&**copy) + size_of_val(&*terms.watches) + names;
+        (bookkeeping + terms.encoded_size) as u64
     }
 }

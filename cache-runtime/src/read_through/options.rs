@@ -136,7 +136,8 @@ impl<'a, T> Options<'a, T> {
     where
         T: Keepable,
     {
-        self.local = (!lifetime.is_zero()).then(|| super::local::Keeper::new(lifetime));
+        self.local =
+            (!lifetime.is_zero()).then(|| super::local::Keeper::new(lifetime.min(CENTURY)));
         self
     }
 

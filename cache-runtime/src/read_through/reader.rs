@@ -4,7 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Options, Shape};
 use crate::{
-    Cache, TaggedKey, context,
+    Cache, Error, TaggedKey,
+    backend::Backend,
+    context,
     entry::{Load, Lookup, Payload, Rules, stack},
     key::Prefix,
     observe::{Event, Problem},
@@ -22,20 +24,57 @@ pub struct Site<'a> {
 /// What is known of a key before Redis is asked.
 pub(super) enum Start<V> {
     Local(V),
-    /// It has been added to the lookup.
+    /// It has been added to the pending keys.
     Remote,
     Uncached,
 }
 
+/// The keys of a call that Redis has to be asked for.
+pub(super) struct Pending {
+    lookup: Lookup,
+    /// By index, for the keys whose values may be kept in the process.
+    #[cfg(feature = "local")]
+    names: Vec<(usize, super::local::Name)>,
+}
+
+impl Pending {
+    fn add(
+        pending: &mut Option<Self>,
+        backend: &Arc<Backend>,
+        rules: Rules,
+        index: usize,
+        (prefix, key): (Prefix<'_>, &TaggedKey),
+    ) -> Result<(), Error> {
+        let location = backend.keyspace.locate(prefix, key)?;
+        let pending = pending.get_or_insert_with(|| Self {
+            lookup: Lookup::new(backend, backend.meter(prefix), rules),
+            #[cfg(feature = "local")]
+            names: Vec::new(),
+        });
+        pending.lookup.add(index, location);
+        #[cfg(feature = "local")]
+        if rules.wants_watches {
+            let encoding = rules.encoding;
+            let call = super::local::Call {
+                prefix,
+                key,
+                encoding,
+            };
+            pending.names.push((index, call.name()));
+        }
+        Ok(())
+    }
+}
+
 impl<V> Options<'_, V> {
-    /// Answers a key from the process, or adds it to `lookup`, which is made when first needed.
+    /// Answers a key from the process, or adds it to `pending`, which is made when first needed.
     #[inline]
     pub(super) fn start(
         &self,
         (cache, prefix): (&Cache, Prefix<'_>),
         index: usize,
         key: impl FnOnce() -> TaggedKey,
-        lookup: &mut Option<Box<Lookup>>,
+        pending: &mut Option<Pending>,
     ) -> Start<V> {
         let Some(backend) = cache.enabled() else {
             return Start::Uncached;
@@ -44,26 +83,26 @@ impl<V> Options<'_, V> {
             backend.meter(prefix).count(Event::Bypass);
             return Start::Uncached;
         }
-        let location = match backend.keyspace.locate(prefix, &key()) {
-            Ok(location) => location,
-            Err(error) => {
-                backend.meter(prefix).report(Problem::Key, error);
-                return Start::Uncached;
-            }
-        };
-        let rules = self.rules();
+        let (key, rules) = (&key(), self.rules());
         #[cfg(feature = "local")]
         if rules.wants_watches
             && let Some(keeper) = &self.local
-            && backend.evictions.coverage(&location) == crate::evict::Coverage::Clear
-            && let Some(value) = backend.copies.get(keeper, &location, rules.encoding)
+            && let call = (super::local::Call {
+                prefix,
+                key,
+                encoding: rules.encoding,
+            })
+            && let Some(value) = backend.copies.get(keeper, call, &backend.evictions)
         {
             return Start::Local(value);
         }
-        let lookup =
-            lookup.get_or_insert_with(|| Lookup::new(backend, backend.meter(prefix), rules));
-        lookup.add(index, location);
-        Start::Remote
+        match Pending::add(pending, backend, rules, index, (prefix, key)) {
+            Ok(()) => Start::Remote,
+            Err(error) => {
+                backend.meter(prefix).report(Problem::Key, error);
+                Start::Uncached
+            }
+        }
     }
 
     #[inline]
@@ -90,11 +129,11 @@ impl<V> Options<'_, V> {
     /// Gives `deliver` every value that can be had without the body, and returns the claims on the rest.
     pub(super) async fn gather(
         &self,
-        mut lookup: Box<Lookup>,
+        pending: &mut Pending,
         mut deliver: impl FnMut(usize, V),
     ) -> Option<Load> {
-        while lookup.advance().await {
-            lookup.offer(|offer| {
+        while pending.lookup.advance().await {
+            pending.lookup.offer(|offer| {
                 let Some(value) = (self.coder.decode)(&offer.found.payload) else {
                     let cause = format_args!("the entry doesn't read as {}", self.coder.describe());
                     offer.meter.report(Problem::Undecodable, cause);
@@ -102,17 +141,19 @@ impl<V> Options<'_, V> {
                 };
                 let index = offer.index;
                 #[cfg(feature = "local")]
-                if let Some(keeper) = &self.local {
-                    offer
-                        .backend
-                        .copies
-                        .keep(keeper, &value, self.encoding(), offer);
+                if let Some(keeper) = &self.local
+                    && let Ok(place) = pending
+                        .names
+                        .binary_search_by_key(&index, |(index, _)| *index)
+                {
+                    let name = &pending.names[place].1;
+                    offer.backend.copies.keep(keeper, name, &value, offer);
                 }
                 deliver(index, value);
                 true
             });
         }
-        (!lookup.is_done()).then(|| lookup.into_load())
+        (!pending.lookup.is_done()).then(|| Load::after(&mut pending.lookup))
     }
 
     /// Settles the claims of a body that failed, and gives it back with the stale values that cover it, if any do.

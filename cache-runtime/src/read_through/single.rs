@@ -1,11 +1,10 @@
 //! Reading one value through the cache.
 
-use super::{Ended, Options, Shape, Site, reader::Start};
-use crate::{
-    Cache, TaggedKey, context,
-    entry::{Load, Lookup},
-    key::Prefix,
+use super::{
+    Ended, Options, Shape, Site,
+    reader::{Pending, Start},
 };
+use crate::{Cache, TaggedKey, context, entry::Load, key::Prefix};
 
 /// A read that has borrowed all it needs of the arguments, which can now move into the body.
 #[doc(hidden)]
@@ -13,46 +12,46 @@ pub struct Read<'a, V>(Stage<'a, V>);
 
 enum Stage<'a, V> {
     Local(V),
-    Remote(Box<Lookup>, Options<'a, V>),
+    Remote(Box<Remote<'a, V>>),
     Uncached,
 }
 
-enum Resolved<'a, V> {
-    Value(V),
-    Load(Box<(Load, Options<'a, V>)>),
-    Uncached,
+struct Remote<'a, V> {
+    pending: Pending,
+    options: Options<'a, V>,
 }
 
 #[doc(hidden)]
 impl<'a, V> Read<'a, V> {
     #[inline]
     pub fn begin(site: Site<'_>, options: Options<'a, V>, key: impl FnOnce() -> TaggedKey) -> Self {
-        let mut lookup = None;
+        let mut pending = None;
         let start = context::with_cache(site.cache, |cache| {
-            options.start((cache, site.prefix), 0, key, &mut lookup)
+            options.start((cache, site.prefix), 0, key, &mut pending)
         });
-        Self(match (start, lookup) {
+        Self(match (start, pending) {
             (Start::Local(value), _) => Stage::Local(value),
-            (Start::Remote, Some(lookup)) => Stage::Remote(lookup, options),
+            (Start::Remote, Some(pending)) => Stage::Remote(Box::new(Remote { pending, options })),
             _ => Stage::Uncached,
         })
     }
 
-    /// Only this is compiled for each function. The body is boxed, so that a hit doesn't carry its state,
-    /// and nested cached calls don't add up.
+    /// Only this is compiled for each function. Each stage is boxed, so that a hit doesn't carry the state
+    /// of later ones, and nested cached calls don't add up.
     pub async fn finish<R, F, B: Future<Output = R>>(
         self,
         shape: Shape<R, V, F>,
         body: impl FnOnce() -> B,
     ) -> R {
-        let (load, options) = match self.0 {
+        let mut remote = match self.0 {
             Stage::Local(value) => return (shape.value)(value),
             Stage::Uncached => return Box::pin(body()).await,
-            Stage::Remote(lookup, options) => match resolve(lookup, options).await {
-                Resolved::Value(value) => return (shape.value)(value),
-                Resolved::Uncached => return Box::pin(body()).await,
-                Resolved::Load(claimed) => *claimed,
-            },
+            Stage::Remote(remote) => remote,
+        };
+        let load = match Box::pin(remote.resolve()).await {
+            (Some(value), _) => return (shape.value)(value),
+            (None, None) => return Box::pin(body()).await,
+            (None, Some(load)) => load,
         };
         let result = match (shape.split)(load.run(Box::pin(body())).await) {
             Ended::Value(value) => Ok(value),
@@ -62,23 +61,25 @@ impl<'a, V> Read<'a, V> {
                 return output;
             }
         };
-        Box::pin(conclude(load, options, shape, result)).await
+        Box::pin(conclude(load, &remote.options, shape, result)).await
     }
 }
 
-async fn resolve<V>(lookup: Box<Lookup>, options: Options<'_, V>) -> Resolved<'_, V> {
-    let mut found = None;
-    let load = options.gather(lookup, |_, value| found = Some(value)).await;
-    match (found, load) {
-        (Some(value), _) => Resolved::Value(value),
-        (None, Some(load)) => Resolved::Load(Box::new((load, options))),
-        (None, None) => Resolved::Uncached,
+impl<V> Remote<'_, V> {
+    /// The value, or else the claim on loading it.
+    async fn resolve(&mut self) -> (Option<V>, Option<Load>) {
+        let mut found = None;
+        let load = self
+            .options
+            .gather(&mut self.pending, |_, value| found = Some(value))
+            .await;
+        (found, load)
     }
 }
 
 async fn conclude<R, V, F>(
     load: Load,
-    options: Options<'_, V>,
+    options: &Options<'_, V>,
     shape: Shape<R, V, F>,
     result: Result<V, F>,
 ) -> R {

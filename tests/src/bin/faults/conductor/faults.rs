@@ -172,8 +172,7 @@ impl Conductor<'_> {
         }
         let has_redirected = mark.appears().await;
         time::sleep(150 * MS).await;
-        futures_util::future::join_all(migrations.into_iter().map(tests::Migration::finish))
-            .await;
+        futures_util::future::join_all(migrations.into_iter().map(tests::Migration::finish)).await;
         has_redirected
     }
 }
