@@ -12,6 +12,7 @@ mod failure;
 mod handshake;
 mod io_thread;
 mod link;
+mod pace;
 mod reads;
 mod route;
 #[cfg(feature = "sentinel")]

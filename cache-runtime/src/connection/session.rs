@@ -20,6 +20,7 @@ use super::{
     address::Address,
     failure, handshake,
     link::{Reply, Request, Work},
+    pace::Pace,
     reads::ReadBatch,
     target::Target,
     tracking::Tracker,
@@ -30,9 +31,6 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 
 /// The most pipelines awaiting replies. redis-rs sets no limit of its own.
 pub(super) const IN_FLIGHT: usize = 1024;
-
-/// Beside a server this near, reads gain more from waiting for the batch in flight than they lose.
-const NEARBY: Duration = Duration::from_micros(200);
 
 pub(super) enum Ending {
     /// The link was dropped.
@@ -52,8 +50,7 @@ pub(super) struct Session {
     gathering: ReadBatch,
     /// Oldest first, as the replies come.
     awaited: VecDeque<(Instant, Recipient)>,
-    batches_in_flight: usize,
-    fastest_round_trip: Duration,
+    pace: Pace,
 }
 
 enum Recipient {
@@ -89,8 +86,7 @@ impl Session {
             tracker,
             gathering: ReadBatch::default(),
             awaited: VecDeque::new(),
-            batches_in_flight: 0,
-            fastest_round_trip: Duration::MAX,
+            pace: Pace::new(),
         })
     }
 
@@ -160,21 +156,14 @@ impl Session {
                         }
                     }
                 }
+                () = give_way(), if self.pace.stays_awake() => {}
             }
-            if self.gathering.keys() > 0 && self.batches_in_flight < self.batch_limit() {
+            if self.pace.should_send(self.gathering.keys()) {
                 let batch = mem::take(&mut self.gathering);
-                self.batches_in_flight += 1;
+                self.pace.batch_sent(batch.keys());
                 let pipeline = Arc::new(batch.pipeline(self.target.grouping));
                 replies.push_back(self.send(pipeline, Recipient::Readers(batch)));
             }
-        }
-    }
-
-    fn batch_limit(&self) -> usize {
-        if self.fastest_round_trip < NEARBY {
-            1
-        } else {
-            64
         }
     }
 
@@ -196,14 +185,21 @@ impl Session {
         let Some((sent, recipient)) = self.awaited.pop_front() else {
             return;
         };
-        self.fastest_round_trip = self.fastest_round_trip.min(sent.elapsed());
+        let took = sent.elapsed();
+        self.pace.round_trip(took);
         match recipient {
             Recipient::Readers(batch) => {
-                self.batches_in_flight -= 1;
+                self.pace.batch_answered(took);
                 batch.answer(values, self.target.grouping);
             }
             Recipient::Caller(reply) => _ = reply.send(Ok(values)),
             Recipient::Heartbeat => self.tracker.vouch(sent),
         }
     }
+}
+
+/// Lets other threads have the core, and this thread's other tasks and sockets have a turn.
+async fn give_way() {
+    std::thread::yield_now();
+    tokio::task::yield_now().await;
 }
