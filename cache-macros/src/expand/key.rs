@@ -13,10 +13,10 @@ use crate::validate::{Caching, Key, Part};
 /// ```
 pub(crate) fn key(key: &Key, runtime: &Path) -> TokenStream {
     let writer = local("key");
-    let method = if key.0.len() == 1 {
-        quote!(whole)
-    } else {
-        quote!(part)
+    let method = match key.0.as_slice() {
+        [_] => quote!(whole),
+        [Part::Argument(_), ..] => quote!(argument),
+        _ => quote!(part),
     };
     let steps = key.0.iter().map(|part| match part {
         Part::Text(text) => quote!(#writer.literal(#text);),

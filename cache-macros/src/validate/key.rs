@@ -19,7 +19,7 @@ pub(crate) struct Key(pub(crate) Vec<Part>);
 pub(crate) enum Part {
     Text(String),
     Value(Expr),
-    /// In a default key, where it may be compiled out.
+    /// In a default key. It brings its own separator, because it may be compiled out.
     Argument(Argument),
     Type(Ident),
 }
@@ -62,7 +62,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn default_key(&self) -> Key {
-        Key::joined(self.names.iter().cloned().map(Part::Argument))
+        Key(self.names.iter().cloned().map(Part::Argument).collect())
     }
 
     pub(super) fn key(&self, key: &Expr) -> syn::Result<Key> {

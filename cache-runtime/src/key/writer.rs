@@ -50,6 +50,14 @@ impl KeyWriter {
         self.failed |= encode::part(&mut self.bytes, value).is_err();
     }
 
+    /// A part of a default key, after a separator unless it is the first. No part is ever empty.
+    pub fn argument<T: KeyPart + ?Sized>(&mut self, value: &T) {
+        if !self.bytes.is_empty() {
+            self.bytes.push(b':');
+        }
+        self.part(value);
+    }
+
     /// A value that is the whole key, so that a tuple gives what its elements joined by `:` would.
     pub fn whole<T: KeyPart + ?Sized>(&mut self, value: &T) {
         self.failed |= encode::whole(&mut self.bytes, value).is_err();

@@ -5,18 +5,19 @@ use std::{
     hash::{BuildHasher, Hash},
 };
 
-/// What a batch function returns: a `HashMap` or a `BTreeMap`.
+/// What a batch function returns: a `HashMap` or a `BTreeMap`. It is for bounds, not for implementing.
 #[diagnostic::on_unimplemented(
     message = "a `batch` function can't return `{Self}`",
     label = "not a map from ids to values",
     note = "return a `HashMap` or a `BTreeMap`, in a `Result` or not"
 )]
 pub trait IdMap<K, V>: Default {
-    /// Inserts a value.
+    #[doc(hidden)]
     fn put(&mut self, id: K, value: V);
-    /// Removes an id's value, and gives it.
+    #[doc(hidden)]
     fn take(&mut self, id: &K) -> Option<V>;
     /// For each id, whether this is its first appearance.
+    #[doc(hidden)]
     fn firsts(ids: &[K]) -> Vec<bool>;
 }
 

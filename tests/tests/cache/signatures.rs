@@ -340,7 +340,7 @@ async fn any_argument_pattern() {
     );
     assert_eq!(
         redis.keys(),
-        ["cache:locals:1:2:3", "cache:patterns:(1):2:t:3:acme:4:"]
+        ["cache:locals:1:2:3", "cache:patterns:(1):2:t:3:acme:4"]
     );
 }
 

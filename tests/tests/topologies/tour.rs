@@ -46,7 +46,7 @@ pub async fn caching(here: &Cache, there: &Cache) {
 }
 
 async fn keys_and_batches(here: &Cache, there: &Cache) {
-    let (shop, ids) = (Shop::default(), Vec::from_iter(0..60));
+    let (shop, ids) = (Shop::default(), (0..60).collect::<Vec<_>>());
     join_all([here, there, here, there].map(|cache| shop.price(cache, 7))).await;
     assert_eq!(shop.new_reads(), 1);
     assert_eq!(shop.prices(here, &ids).await.len(), 60);
