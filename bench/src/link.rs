@@ -42,8 +42,11 @@ impl Link {
         let hold = Arc::clone(&link.hold_micros);
         thread::spawn(move || {
             for client in listener.incoming() {
-                if let Err(error) = client.and_then(|client| join(&client, server_port, &hold)) {
-                    eprintln!("the delayed link dropped a connection: {error}");
+                match client.and_then(|client| join(&client, server_port, &hold)) {
+                    Ok(()) => {}
+                    // The run is over: its server has stopped, and a client is dialling again.
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => return,
+                    Err(error) => eprintln!("the delayed link dropped a connection: {error}"),
                 }
             }
         });
