@@ -177,7 +177,8 @@ impl<'a> Order<'a> {
     }
 }
 
-/// Gives the key's server one timeout to come back.
+/// Gives the key's server one timeout to come back. It is asked, because its link may still say
+/// `Connected` just after a lost reply, and a resend that is refused then would be the last.
 async fn reconnected(connection: &Connection, key: &[u8]) {
     // The key is there to route the command, which echoes it.
     let ping = || connection.call::<()>(Command::new("PING").key(key));
