@@ -56,10 +56,9 @@ impl<'a> Encoder<'a> {
 
     /// The name of the type behind any references and smart pointers, without its arguments.
     fn inner_type(&self) -> &'static str {
-        let path = self
-            .rust_type
-            .split('<')
-            .map(|layer| layer.trim_end_matches('>'));
+        // A slice has no name, and mustn't take that of its elements.
+        let outer = self.rust_type.split(['[', '(']).next().unwrap_or_default();
+        let path = outer.split('<').map(|layer| layer.trim_end_matches('>'));
         let mut names = path.filter_map(|layer| layer.rsplit([':', '&', ' ']).next());
         names
             .find(|name| !matches!(*name, "Box" | "Rc" | "Arc" | "Cow"))

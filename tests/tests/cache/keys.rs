@@ -102,6 +102,22 @@ fn sets_and_maps_give_one_key_whatever_their_order() {
     assert_ne!(key!([1, 2]), key!([2, 1]));
 }
 
+#[test]
+fn a_list_of_sets_keeps_its_own_order() {
+    let forward = [BTreeSet::from([1]), BTreeSet::from([2])];
+    let backward: Vec<_> = forward.iter().rev().cloned().collect();
+    assert_ne!(key!(forward[..]), key!(backward[..]));
+    assert_eq!(key!(backward[..]), key!(backward));
+    assert_eq!(key!(Arc::<[_]>::from(&backward[..])), key!(backward));
+
+    let pairs = vec![("b", HashSet::from([1])), ("a", HashSet::from([2]))];
+    assert_eq!(key!(pairs[..]), key!(pairs));
+    assert_eq!(
+        key!((0..20).map(|n| (n, [n])).collect::<HashSet<_>>()),
+        key!((0..20).map(|n| (n, [n])).collect::<BTreeSet<_>>())
+    );
+}
+
 /// Every kind that serde has, in one type, so that any two can meet in one position.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
