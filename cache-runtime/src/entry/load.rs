@@ -11,7 +11,7 @@ use super::{
     lease::{self, Bid, Mode, Storable, Verdict},
     lookup::Lookup,
     slot::{Claim, State},
-    stack,
+    stack::{self, Purpose},
     tags::{self, Tokens},
 };
 use crate::{
@@ -122,19 +122,22 @@ impl Load {
     }
 
     /// The body, aware of the keys that it holds.
-    pub(crate) fn enter<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
-        stack::enter(
-            self.parts
-                .iter()
-                .map(|part| part.location.key.clone())
-                .collect(),
-            body,
-        )
+    fn enter<F: Future>(
+        &self,
+        purpose: Purpose,
+        body: F,
+    ) -> impl Future<Output = F::Output> + use<F> {
+        let keys = self.parts.iter().map(|part| part.location.key.clone());
+        stack::enter(keys.collect(), purpose, body)
+    }
+
+    pub(crate) fn update<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
+        self.enter(Purpose::Update, body)
     }
 
     pub(crate) async fn run<F: Future + Unpin>(&self, body: F) -> F::Output {
         let began = Instant::now();
-        let output = self.enter(body).await;
+        let output = self.enter(Purpose::Load, body).await;
         self.meter.count_load(began.elapsed());
         output
     }

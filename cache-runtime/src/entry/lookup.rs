@@ -1,6 +1,10 @@
 //! The read path: takes every key of a call to a value, or to a claim on loading it.
 
-use std::{mem, sync::Arc, time::Instant};
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use smallvec::SmallVec;
 
@@ -91,7 +95,7 @@ impl Lookup {
             if matches!(slot.state, State::Found(_))
                 && let State::Found(found) = mem::replace(&mut slot.state, State::Done)
             {
-                let event = found.event;
+                let (event, reload) = (found.event, found.reload);
                 if accept(Offer {
                     index: slot.index,
                     found,
@@ -104,7 +108,7 @@ impl Lookup {
                     slot.state = if slot.has_seen_failure {
                         State::Claimed(Claim::Alone)
                     } else {
-                        State::Vacant
+                        reload.map_or(State::Vacant, State::Busy)
                     };
                 }
             }
@@ -163,6 +167,16 @@ impl Lookup {
 
     /// One step toward claiming the keys that have no value.
     async fn contend(&mut self) {
+        let patience = self.patience();
+        for slot in &mut self.slots {
+            // All at once, or a batch behind one slow load would wait anew for each of its keys.
+            if slot
+                .busy_since()
+                .is_some_and(|since| since.elapsed() >= patience)
+            {
+                slot.state = after_patience();
+            }
+        }
         let busy = self
             .slots
             .iter()
@@ -178,9 +192,19 @@ impl Lookup {
         {
             self.bid(end).await;
         } else if let Some((place, token)) = busy {
-            self.wait(place, token).await;
+            self.wait(place, token, patience).await;
         } else {
             self.fall_back().await;
+        }
+    }
+
+    /// How long to wait for one load. That load may itself be waiting for the put that this call is in.
+    fn patience(&self) -> Duration {
+        let max_wait = self.backend.settings.max_wait;
+        if stack::is_updating() {
+            max_wait.min(self.backend.connection.timeout())
+        } else {
+            max_wait
         }
     }
 
@@ -233,7 +257,7 @@ impl Lookup {
     }
 
     /// Waits for the load that holds the key at `place`.
-    async fn wait(&mut self, place: usize, token: Token) {
+    async fn wait(&mut self, place: usize, token: Token, patience: Duration) {
         let (before, rest) = self.slots.split_at_mut(place);
         let Some((slot, after)) = rest.split_first_mut() else {
             return;
@@ -262,7 +286,7 @@ impl Lookup {
         }
         let outcome = flights::join(&self.backend, key, token).outcome();
         let began = Instant::now();
-        let deadline = began + self.backend.settings.max_wait;
+        let deadline = slot.busy_since().unwrap_or(began) + patience;
         slot.waits_left -= 1;
         match self.backend.connection.before(deadline, outcome).await {
             Some(Outcome::Value(bytes)) => {
@@ -287,8 +311,7 @@ impl Lookup {
             }
             Some(Outcome::Vanished) => slot.state = State::Unread,
             Some(Outcome::Unreachable) => slot.state = State::Unleased,
-            // The holder is too slow: bid for its lease.
-            None => slot.state = State::Vacant,
+            None => slot.state = after_patience(),
         }
     }
 
@@ -316,6 +339,15 @@ impl Lookup {
         {
             slot.state = State::Claimed(Claim::Alone);
         }
+    }
+}
+
+/// A call bids for the lease of a load that is too slow. One in a put, which waited less, leaves it be.
+fn after_patience() -> State {
+    if stack::is_updating() {
+        State::Claimed(Claim::Alone)
+    } else {
+        State::Vacant
     }
 }
 

@@ -1,6 +1,6 @@
 //! One key's progress through a lookup, and what a reading means for it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
@@ -48,6 +48,8 @@ pub(super) struct Slot {
     pub(super) unchecked_stamp: Option<Stamp>,
     /// The value seen, if it is past its freshness or being refreshed, and may stay beside a lease.
     pub(super) old: Option<Payload>,
+    /// The latest load by another that this call met, and when it first did.
+    met: Option<(Token, Instant)>,
     pub(super) waits_left: u8,
     pub(super) setbacks_left: u8,
     /// The time spent on tentative leases that vanished.
@@ -78,6 +80,8 @@ pub(super) enum Claim {
 pub(crate) struct Found {
     pub(crate) payload: Payload,
     pub(super) event: Event,
+    /// The load that is replacing this old value.
+    pub(super) reload: Option<Token>,
     /// On the entry and each tag, if the read was tracked. The first one's lifetime ends with the freshness.
     pub(crate) watches: Option<Vec<Watch>>,
 }
@@ -87,6 +91,7 @@ impl Found {
         Self {
             payload,
             event,
+            reload: None,
             watches: None,
         }
     }
@@ -102,6 +107,7 @@ impl Slot {
             stamp: None,
             unchecked_stamp: None,
             old: None,
+            met: None,
             waits_left: WAITS,
             setbacks_left: SETBACKS,
             time_lost: Duration::ZERO,
@@ -117,6 +123,15 @@ impl Slot {
         } else {
             State::Unread
         };
+    }
+
+    /// Since when this call has known of the load that holds the key, if one does.
+    pub(super) fn busy_since(&mut self) -> Option<Instant> {
+        let State::Busy(token) = self.state else {
+            return None;
+        };
+        self.met.take_if(|(met, _)| *met != token);
+        Some(self.met.get_or_insert_with(|| (token, Instant::now())).1)
     }
 
     /// Moves on from a reading of the entry and its tags. Stays unread if that needs the server's clock.
@@ -192,13 +207,17 @@ impl Slot {
                 State::Found(Found {
                     payload,
                     event: hit,
+                    reload: None,
                     watches,
                 })
             }
             Some(now) => {
                 let may_serve = now < usable_until && fresh_until.until(now) < rules.stale;
                 match (now < busy_until, kind) {
-                    (true, _) if may_serve => State::Found(Found::new(payload, Event::StaleServe)),
+                    (true, _) if may_serve => State::Found(Found {
+                        reload: (kind == Kind::Reloading).then_some(token),
+                        ..Found::new(payload, Event::StaleServe)
+                    }),
                     (true, Kind::Reloading) => State::Busy(token),
                     _ => {
                         self.old = (now < usable_until).then_some(payload);

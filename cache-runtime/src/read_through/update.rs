@@ -130,7 +130,7 @@ impl<'a, V> Put<'a, V> {
             options.encoding(),
         ))
         .await;
-        let result = match (shape.split)(load.enter(Box::pin(body())).await) {
+        let result = match (shape.split)(load.update(Box::pin(body())).await) {
             Ended::Value(value) => Ok(value),
             Ended::Failure(failure) => Err(failure),
             Ended::Unheld(output) => return output,

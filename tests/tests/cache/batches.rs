@@ -263,6 +263,28 @@ async fn a_batch_lets_go_of_later_keys_before_it_waits() {
 }
 
 #[tokio::test]
+async fn a_hung_batch_costs_another_one_wait_and_not_one_for_each_id() {
+    let (redis, table, gate) = (Redis::start(), Table::default(), Gate::default());
+    let waiter = redis.builder().max_wait(Duration::from_millis(500));
+    let (holder, waiter) = (redis.cache(), waiter.build().unwrap());
+    let ids: Vec<u32> = (1..=200).collect();
+    let hang = async |ids: Vec<u32>| {
+        gate.pass().await;
+        table.select::<HashMap<_, _>>(&ids).await
+    };
+    let latecomer = async {
+        gate.reached_by(1).await;
+        within(PATIENT, items(&waiter, &table, &ids)).await
+    };
+    tokio::select! {
+        _ = holder.get_or_load_many("item", &ids, |id| key!(id), PATIENT, hang) => panic!("it hangs"),
+        taken_over = latecomer => assert_eq!(taken_over, Ok(rows(&ids))),
+    }
+    assert_eq!(items(&holder, &table, &ids).await, Ok(rows(&ids)));
+    assert_eq!(table.take_queries(), [ids]);
+}
+
+#[tokio::test]
 async fn leases_that_batches_let_go_are_not_taken_for_failed_loads() {
     let (redis, table, gate) = (Redis::start(), Table::default(), Gate::default());
     let (holder, waiter) = (redis.cache(), redis.cache());

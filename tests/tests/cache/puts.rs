@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cache_runtime::{Cache, bypass, redis_put};
+use cache_runtime::{Cache, bypass, redis_cache, redis_put};
 use tests::{Gate, PATIENT, Redis, within};
 
 use crate::row::{Broken, Row, get, results, waiters};
@@ -142,6 +142,36 @@ async fn a_put_that_calls_the_getter_does_not_wait_for_itself() {
     );
     assert_eq!(within(PATIENT, increment(&cache, &row)).await, Ok(2));
     assert_eq!((get(&cache, &row).await, row.reads()), (Ok(2), 2));
+}
+
+#[tokio::test]
+async fn a_put_and_a_load_that_need_each_other_both_finish() {
+    #[redis_cache(prefix = "rights", key = "1", cache = cache)]
+    async fn rights(cache: &Cache, row: &Row, gate: &Gate) -> Result<u32, Broken> {
+        gate.pass().await;
+        get(cache, row).await
+    }
+    #[redis_put(prefix = "row", key = "1", cache = cache)]
+    async fn increment(cache: &Cache, row: &Row, gate: &Gate) -> Result<u32, Broken> {
+        gate.pass().await;
+        let next = rights(cache, row, gate).await? + 1;
+        row.write(next);
+        Ok(next)
+    }
+    let (redis, row, gate) = (Redis::start(), Row::holding(1), Gate::default());
+    let cache = redis.builder().timeout(Duration::from_secs(1));
+    let cache = cache.max_wait(Duration::from_mins(1)).build().unwrap();
+    let both_hold_leases = async {
+        gate.reached_by(2).await;
+        gate.open();
+    };
+    let calls = async {
+        let (put, load) = (increment(&cache, &row, &gate), rights(&cache, &row, &gate));
+        tokio::join!(put, load, both_hold_leases)
+    };
+    assert_eq!(within(PATIENT, calls).await, (Ok(2), Ok(2), ()));
+    assert_eq!((get(&cache, &row).await, row.reads()), (Ok(2), 1));
+    assert_eq!(cache.stats().prefix("rights").loads, 2);
 }
 
 #[tokio::test]

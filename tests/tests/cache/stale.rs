@@ -5,7 +5,7 @@ use std::time::Duration;
 use cache_runtime::{Cache, EntryState, Options, TaggedKey, key, redis_cache};
 use tests::{Logs, PATIENT, Redis, eventually, within};
 
-use crate::row::{Broken, ENTRY, Row, get};
+use crate::row::{Broken, ENTRY, Row, get, settle};
 
 fn tagged() -> TaggedKey {
     key!(1).tagged([key!("rows")])
@@ -66,6 +66,28 @@ async fn one_caller_in_the_fleet_reloads_and_the_rest_get_the_old_value() {
     gate.open();
     assert_eq!(calls.join_all().await, [Ok(2)]);
     assert_eq!((read(&cache, &row).await, row.reads()), (Ok(2), 2));
+}
+
+#[tokio::test]
+async fn an_old_value_that_no_longer_decodes_is_reloaded_once() {
+    let redis = Redis::start();
+    let (cache, row) = gone_stale(&redis, key!(1), LONG).await;
+    let read_text = async || {
+        let load = async || row.read().await.map(|value| value.to_string());
+        let options = Options::new().stale(LONG);
+        cache.get_or_load("row", key!(1), options, load).await
+    };
+    let gate = row.hold_next_read();
+    let latecomer = async {
+        gate.reached_by(1).await;
+        let release = async {
+            settle(&cache).await;
+            gate.open();
+        };
+        tokio::join!(read_text(), release).0
+    };
+    let texts = tokio::join!(read_text(), latecomer);
+    assert_eq!((texts, row.reads()), ((Ok("2".into()), Ok("2".into())), 2));
 }
 
 #[tokio::test]
