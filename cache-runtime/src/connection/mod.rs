@@ -45,7 +45,7 @@ use crate::Error;
 const CHUNK: usize = 1000;
 
 /// How often a command whose reply was lost is sent again.
-const RESENDS: usize = 3;
+const RESENDS: u8 = 3;
 
 /// Whether a caller has just asked for a deletion, or it has been queued.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -140,11 +140,19 @@ impl Connection {
         &self,
         command: Command,
     ) -> Result<T, Error> {
-        let mut error = match self.call(command.clone()).await {
+        self.call_numbered(|_| command.clone()).await
+    }
+
+    /// Like [`call_idempotent`](Self::call_idempotent), for a command that says which copy it is, from 0.
+    pub(crate) async fn call_numbered<T: FromRedisValue>(
+        &self,
+        copy: impl Fn(u8) -> Command,
+    ) -> Result<T, Error> {
+        let mut error = match self.call(copy(0)).await {
             Err(error) if error.is_outcome_unknown() => error,
             answered => return answered,
         };
-        for _ in 0..RESENDS {
+        for command in (1..=RESENDS).map(&copy) {
             let deadline = Instant::now() + self.0.timeout;
             if self
                 .before(deadline, self.0.route.up(&command))
@@ -153,7 +161,7 @@ impl Connection {
             {
                 break;
             }
-            match self.call(command.clone()).await {
+            match self.call(command).await {
                 Ok(reply) => return Ok(reply),
                 // Whatever became of this attempt, the first may have run.
                 Err(next) => error = next.with_unknown_outcome(),

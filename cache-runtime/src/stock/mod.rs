@@ -19,8 +19,8 @@
 
 /// A script that starts with `ledger.lua`.
 macro_rules! ledger_script {
-    ($file:literal) => {
-        crate::connection::Script::new(concat!(include_str!("ledger.lua"), include_str!($file)))
+    ($($file:literal),+) => {
+        crate::connection::Script::new(concat!(include_str!("ledger.lua"), $(include_str!($file)),+))
     };
 }
 

@@ -153,10 +153,11 @@ impl Stock {
             let draft = store.prepare("draft", request, DRAFT_LIFETIME);
             store.run::<()>(draft.arg(batch)).await?;
         }
-        let keys = [&store.keys[..], &store.draft_and_lease(request)].concat();
-        let script = SALE.on(&keys).arg(action).arg(request).arg(&terms);
-        let script = script.arg((sale.remaining, sold, sale.generation, buyers.len()));
-        match store.change::<String>(script).await?.as_str() {
+        let keys = store.draft_and_lease(request);
+        let figures = (sale.remaining, sold, sale.generation, buyers.len());
+        let opening = (action, request, &terms, figures);
+        let reply: String = store.change(&SALE, &keys, opening).await?;
+        match reply.as_str() {
             "done" => Ok(true),
             "unchanged" => Ok(false),
             "interrupted" => Err(store.not_opened("Redis lost track of the attempt; try again")),

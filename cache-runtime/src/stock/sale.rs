@@ -10,7 +10,7 @@ use crate::{
     helper::{check_id, new_request_id},
 };
 
-pub(super) static SALE: Script = ledger_script!("sale.lua");
+pub(super) static SALE: Script = ledger_script!("fence.lua", "sale.lua");
 static COUNTS: Script = ledger_script!("counts.lua");
 
 /// A sale's figures at one instant. Always, `remaining + held + sold == total`.
@@ -31,7 +31,7 @@ pub struct Counts {
     pub sold: u64,
     /// Reservations that wait for a worker or are with one, those of earlier sales included.
     pub queued: u64,
-    /// Reservations that are [set aside](Stock::set_aside), those of earlier sales included.
+    /// Reservations that are [set aside](Stock::list_set_aside), those of earlier sales included.
     pub set_aside: u64,
 }
 
@@ -70,6 +70,9 @@ impl Stock {
 
     /// Like [`restock`](Self::restock), but adds nothing if this request id has added units already.
     ///
+    /// The id is kept for [`remember_for`](Self::remember_for), and adds again after that. So this is for
+    /// retries, and not for code that runs at every start-up.
+    ///
     /// # Errors
     /// As for `restock`; also if the id is empty or over 256 bytes, or has added another quantity.
     pub async fn restock_once(&self, units: u64, request_id: impl AsRef<str>) -> Result<(), Error> {
@@ -77,8 +80,8 @@ impl Stock {
         check("the quantity", units, 1..=MAX_UNITS)?;
         check_id("request id", request_id.as_ref())?;
         let request = format!("restock:{}", request_id.as_ref());
-        let script = SALE.on(&store.keys).arg("restock").arg(request);
-        let reply: String = store.change(script.arg(units).arg(MAX_UNITS)).await?;
+        let restock = ("restock", request, units, MAX_UNITS);
+        let reply: String = store.change(&SALE, &[], restock).await?;
         match reply.split_once(' ').unwrap_or((&reply, "")) {
             ("done", added) if added.parse() == Ok(units) => Ok(()),
             ("done", added) => Err(Error::invalid_input(format!(
@@ -142,8 +145,8 @@ impl Store {
     }
 
     async fn end(&self, action: &str) -> Result<(), Error> {
-        let script = SALE.on(&self.keys).arg(action).arg(new_request_id());
-        match self.change::<String>(script).await?.as_str() {
+        let reply: String = self.change(&SALE, &[], (action, new_request_id())).await?;
+        match reply.as_str() {
             "done" | "unchanged" => Ok(()),
             "still-open" => Err(self.wrong_state("is still on sale: close it first")),
             _ => Err(unexpected_reply()),

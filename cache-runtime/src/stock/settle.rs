@@ -6,9 +6,10 @@ use super::{Reservation, Status, Stock, reservation::Record, store::Store};
 use crate::{Error, connection::Script, helper::check_id};
 
 static SETTLE: Script = ledger_script!("settle.lua");
+static HAND_BACK: Script = ledger_script!("fence.lua", "settle.lua");
 static ASIDE: Script = ledger_script!("aside.lua");
 
-/// The most that [`Stock::set_aside`] lists.
+/// The most that [`Stock::list_set_aside`] lists.
 const LISTED: usize = 1000;
 
 impl Stock {
@@ -38,10 +39,7 @@ impl Stock {
     /// # Errors
     /// As for [`status`](Self::status).
     pub async fn release(&self, id: impl AsRef<str>) -> Result<Status, Error> {
-        let store = self.store()?;
-        let status = store.settle("release", id.as_ref(), NO_MORE).await;
-        store.sold_out.forget();
-        status
+        self.store()?.hand_back("release", id.as_ref()).await
     }
 
     /// The oldest 1,000 reservations that workers gave up on. Their units stay held until you
@@ -49,7 +47,7 @@ impl Stock {
     ///
     /// # Errors
     /// If Redis is away.
-    pub async fn set_aside(&self) -> Result<Vec<Reservation>, Error> {
+    pub async fn list_set_aside(&self) -> Result<Vec<Reservation>, Error> {
         let store = self.store()?;
         let found: Vec<(String, String)> = store.run(ASIDE.on(&store.keys).arg(LISTED)).await?;
         let read = |(id, stored): (String, String)| {
@@ -64,7 +62,7 @@ impl Stock {
     /// # Errors
     /// As for [`status`](Self::status).
     pub async fn requeue(&self, id: impl AsRef<str>) -> Result<Status, Error> {
-        self.store()?.settle("requeue", id.as_ref(), NO_MORE).await
+        self.store()?.hand_back("requeue", id.as_ref()).await
     }
 }
 
@@ -80,9 +78,19 @@ impl Store {
     ) -> Result<Status, Error> {
         check_id("reservation id", id)?;
         let script = SETTLE.on(&self.keys).arg((action, id.trim())).arg(more);
-        match self.run::<Option<String>>(script).await? {
-            Some(stored) => Record::parse(&stored)?.status(),
-            None => Ok(Status::Unknown),
-        }
+        status_in(self.run::<Option<String>>(script).await?.as_deref())
     }
+
+    /// For the actions that a reservation can refuse now and accept later.
+    async fn hand_back(&self, action: &str, id: &str) -> Result<Status, Error> {
+        check_id("reservation id", id)?;
+        let reply: Option<String> = self.change(&HAND_BACK, &[], (action, id.trim())).await?;
+        status_in(reply.as_deref())
+    }
+}
+
+fn status_in(reply: Option<&str>) -> Result<Status, Error> {
+    reply.map_or(Ok(Status::Unknown), |stored| {
+        Record::parse(stored)?.status()
+    })
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use redis::FromRedisValue;
+use redis::{FromRedisValue, ToRedisArgs};
 
 use super::sold_out::SoldOut;
 use crate::{
     Cache, Error, ErrorKind,
     backend::Backend,
-    connection::{Command, Connection},
-    helper::{check_id, durability::DurabilityCheck, slot_stem},
+    connection::{Command, Connection, Script},
+    helper::{check_id, durability::DurabilityCheck, new_request_id, slot_stem},
 };
 
 /// In the order in which the scripts take them. `ledger.lua` says what each holds.
@@ -55,11 +55,20 @@ impl Store {
         Ok(reply)
     }
 
-    /// Runs a script that may end a sell-out, which this process then sees at once.
-    pub(super) async fn change<T: FromRedisValue>(&self, script: Command) -> Result<T, Error> {
-        let reply = self.run(script).await;
+    /// Runs a script that includes `fence.lua`. It may end a sell-out, which this process then sees at once.
+    pub(super) async fn change<T: FromRedisValue>(
+        &self,
+        script: &'static Script,
+        more_keys: &[Vec<u8>],
+        arguments: impl ToRedisArgs,
+    ) -> Result<T, Error> {
+        let resent = self.key(&format!("resent:{}", new_request_id()));
+        let keys = [&self.keys, more_keys, &[resent]].concat();
+        let command = script.on(&keys).arg(arguments);
+        let copy = |number| command.clone().arg(number);
+        let reply = self.connection().call_numbered(copy).await;
         self.sold_out.forget();
-        reply
+        reply.inspect(|_| self.check_durability())
     }
 
     pub(super) fn check_durability(&self) {

@@ -94,7 +94,7 @@ impl Worker {
         self
     }
 
-    /// How often a reservation is handed out before it is [set aside](Stock::set_aside). 10 by default.
+    /// How often a reservation is handed out before it is [set aside](Stock::list_set_aside). 10 by default.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.max_attempts = attempts;
         self
@@ -103,8 +103,9 @@ impl Worker {
     /// Works until `shutdown` is ready, then finishes the reservations in hand and returns.
     ///
     /// The handler can get a reservation more than once, so it writes the order under the
-    /// reservation's id, and confirms if that order exists. An error, a panic or a timeout is logged
-    /// and tried again. Handlers run inside this future, so they must not block its thread.
+    /// reservation's id, and confirms if that order exists with the same generation. An error, a panic
+    /// or a timeout is logged and tried again. Handlers run inside this future, so they must not block
+    /// its thread.
     ///
     /// # Errors
     /// At once, if a setting or the stock's name is invalid. While Redis is away the worker waits.

@@ -72,6 +72,66 @@ async fn a_late_request_doesnt_replace_or_close_a_sale_again() {
 }
 
 #[tokio::test]
+async fn a_late_request_doesnt_do_what_its_resent_copy_couldnt() {
+    let redis = Redis::start();
+    let stock = phone(&redis);
+    let replace = async || stock.replace(5).await.unwrap();
+    let restock = async |stock: &Stock| stock.restock_once(50, "van").await.unwrap_err();
+    let refusal = with_late_copy(&redis, "restock", restock, replace()).await;
+    assert_eq!(refusal.kind(), ErrorKind::SaleState);
+    assert_eq!(units(&stock).await, [5, 0, 0]);
+    stock.restock_once(50, "van").await.unwrap();
+
+    let remove = async |stock: &Stock| stock.remove().await.unwrap_err();
+    let close = async { stock.close().await.unwrap() };
+    with_late_copy(&redis, "remove", remove, close).await;
+    assert_eq!(units(&stock).await, [55, 0, 0]);
+
+    let close = async |stock: &Stock| stock.close().await.unwrap();
+    with_late_copy(&redis, "close", close, replace()).await;
+    won(stock.reserve("ann", 1).await);
+
+    let load = async |stock: &Stock| assert!(!stock.load(9).await.unwrap());
+    let end = async {
+        stock.close().await.unwrap();
+        stock.remove().await.unwrap();
+    };
+    with_late_copy(&redis, "load", load, end).await;
+    assert_eq!(stock.counts().await.unwrap(), None);
+    for key in redis.keys() {
+        assert!(redis.query::<i64>(&["PTTL", &key]) > 0, "{key}");
+    }
+}
+
+#[tokio::test]
+async fn a_late_release_doesnt_end_a_reservation_that_was_with_a_worker() {
+    let redis = Redis::start();
+    let stock = phone(&redis);
+    stock.load(1).await.unwrap();
+    let reservation = won(stock.reserve("ann", 1).await);
+    let gate = tests::Gate::default();
+    let attempt = gate.clone();
+    let worker = stock.worker().retry_after(crate::RETRY).max_attempts(1);
+    let worker = Running::start(worker, move |_| {
+        let attempt = attempt.clone();
+        async move {
+            attempt.pass().await;
+            anyhow::bail!("the commit may have happened")
+        }
+    });
+    gate.reached_by(1).await;
+    let release = async |stock: &Stock| stock.release(reservation.id()).await.unwrap();
+    let give_up = async {
+        gate.open();
+        let is_aside = async || !stock.list_set_aside().await.unwrap().is_empty();
+        eventually("it is set aside", is_aside).await;
+        worker.stop().await;
+    };
+    let status = with_late_copy(&redis, "release", release, give_up).await;
+    assert_eq!((status, units(&stock).await), (Status::Queued, [0, 1, 0]));
+}
+
+#[tokio::test]
 async fn an_error_says_whether_the_outcome_is_unknown() {
     let mut redis = Redis::start();
     let cache = redis.builder().timeout(SHORT).build().unwrap();

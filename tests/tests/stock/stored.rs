@@ -129,6 +129,6 @@ async fn a_cluster_node_accepts_every_scripts_keys() {
     let worker = Running::confirming(&stock);
     drained(&stock).await;
     worker.stop().await;
-    assert_eq!(stock.set_aside().await.unwrap(), []);
+    assert_eq!(stock.list_set_aside().await.unwrap(), []);
     assert_eq!(crate::units(&stock).await, [4, 0, 2]);
 }

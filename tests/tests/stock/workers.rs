@@ -142,7 +142,7 @@ async fn one_that_keeps_failing_is_set_aside_reported_and_still_held() {
         assert!(line.contains(cause), "{line}");
     }
     assert_eq!(
-        stock.set_aside().await.unwrap()[..],
+        stock.list_set_aside().await.unwrap()[..],
         [reservation.clone()][..]
     );
     let counts = stock.counts().await.unwrap().unwrap();
@@ -152,7 +152,7 @@ async fn one_that_keeps_failing_is_set_aside_reported_and_still_held() {
     let status = stock.requeue(reservation.id()).await.unwrap();
     assert_eq!(status, Status::Queued);
     assert_eq!(ended(&stock, &reservation).await, Status::Confirmed);
-    assert_eq!(stock.set_aside().await.unwrap(), []);
+    assert_eq!(stock.list_set_aside().await.unwrap(), []);
     worker.stop().await;
 }
 
@@ -169,7 +169,7 @@ async fn one_set_aside_outlasts_its_hold_until_it_is_released() {
     assert_eq!(units(&stock).await, [0, 1, 0]);
     _ = stock.release(reservation.id()).await.unwrap();
     assert_eq!(units(&stock).await, [1, 0, 0]);
-    assert_eq!(stock.set_aside().await.unwrap(), []);
+    assert_eq!(stock.list_set_aside().await.unwrap(), []);
     worker.stop().await;
 }
 

@@ -7,7 +7,7 @@ use cache_runtime::{
     codes::{Codes, Issue, Verdict},
     key,
     serial::{Checkpoint, Serial},
-    stock::{Decision, Sale, Status, Stock},
+    stock::{Decision, Reserve, Sale, Status, Stock},
 };
 use futures_util::future::join_all;
 use tests::{Gate, PATIENT, eventually};
@@ -175,6 +175,8 @@ pub async fn stock(here: &Cache, there: &Cache) {
         let sale = async { anyhow::Ok(Sale::new(1, 5).bought("bo", 1)) };
         assert!(stock.rebuild(sale).await.unwrap());
         let dropped = reserve(&stock, name).await;
+        let refusal = stock.reserve("bo", 1).await.unwrap();
+        assert_eq!(refusal, Reserve::LimitReached { allowed: 0 });
         let status = stock.release(dropped.id()).await.unwrap();
         assert!(matches!(status, Status::Failed(_)));
         stock.restock(1).await.unwrap();
@@ -194,7 +196,7 @@ pub async fn stock(here: &Cache, there: &Cache) {
         .retry_after(Duration::from_millis(500))
         .max_attempts(1);
     let set_aside = eventually("it is set aside", async || {
-        !stock.set_aside().await.unwrap().is_empty()
+        !stock.list_set_aside().await.unwrap().is_empty()
     });
     let fail = async |_| Err::<Decision, _>("the database is down");
     worker.run(fail, set_aside).await.unwrap();
