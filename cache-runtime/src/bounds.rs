@@ -31,7 +31,15 @@ impl<T: Serialize + DeserializeOwned> Cacheable for T {}
         note = "add `features = [\"local\"]` to the dependency in Cargo.toml"
     )
 )]
-pub trait Keepable: Clone + Send + Sync + 'static {}
+pub trait Keepable: Clone + Send + Sync + 'static + sealed::Sealed {}
+
+/// Without the feature, a user's own `impl` would compile, and then conflict once any crate turned it on.
+mod sealed {
+    pub trait Sealed {}
+
+    #[cfg(feature = "local")]
+    impl<T> Sealed for T {}
+}
 
 #[cfg(feature = "local")]
 #[diagnostic::do_not_recommend]

@@ -5,13 +5,13 @@ use std::{
     hash::{BuildHasher, Hash},
 };
 
-/// What a batch function returns: a `HashMap` or a `BTreeMap`. It is for bounds, not for implementing.
+/// What a batch function returns: a `HashMap` or a `BTreeMap`. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "a `batch` function can't return `{Self}`",
     label = "not a map from ids to values",
     note = "return a `HashMap` or a `BTreeMap`, in a `Result` or not"
 )]
-pub trait IdMap<K, V>: Default {
+pub trait IdMap<K, V>: Default + sealed::Map {
     #[doc(hidden)]
     fn put(&mut self, id: K, value: V);
     #[doc(hidden)]
@@ -19,6 +19,13 @@ pub trait IdMap<K, V>: Default {
     /// For each id, whether this is its first appearance.
     #[doc(hidden)]
     fn firsts(ids: &[K]) -> Vec<bool>;
+}
+
+mod sealed {
+    pub trait Map {}
+
+    impl<K, V, S> Map for super::HashMap<K, V, S> {}
+    impl<K, V> Map for super::BTreeMap<K, V> {}
 }
 
 #[diagnostic::do_not_recommend]
