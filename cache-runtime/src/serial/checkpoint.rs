@@ -26,12 +26,12 @@ use crate::{Error, ErrorKind};
 /// # cache.ping().await?;
 /// use std::{collections::HashMap, error::Error, sync::Mutex};
 ///
-/// use cache_runtime::serial::{Checkpoint, Serial};
+/// use cache_runtime::serial::{Checkpoint, Serial, async_trait};
 ///
 /// #[derive(Default)]
 /// struct Table(Mutex<HashMap<String, u64>>);
 ///
-/// #[async_trait::async_trait]
+/// #[async_trait]
 /// impl Checkpoint for Table {
 ///     async fn reserve(&self, counter: &str, above: u64, count: u64) -> Result<u64, Box<dyn Error + Send + Sync>> {
 ///         let mut rows = self.0.lock().unwrap();

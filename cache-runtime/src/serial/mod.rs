@@ -24,6 +24,9 @@ mod pattern;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+/// The attribute that an `impl` of [`Checkpoint`] needs.
+#[doc(no_inline)]
+pub use async_trait::async_trait;
 use jiff::tz::TimeZone;
 
 pub use self::checkpoint::Checkpoint;

@@ -1,7 +1,7 @@
 //! Patterns such as `OR{date:%Y%m%d}{seq:6}{random:3}`.
 //!
-//! Everything but the scope has a fixed width, so two numbers print alike only if their date, scope
-//! and place in the sequence are the same.
+//! Everything but the scope has a fixed width, so two numbers of one pattern print alike only if
+//! their date, scope and place in the sequence are the same.
 
 use super::date::DateFormat;
 use crate::{
