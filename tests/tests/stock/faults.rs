@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use cache_runtime::{
     Cache, ConnectionState, ErrorKind,
-    stock::{Reserve, Status, Stock},
+    stock::{Decision, Reserve, Status, Stock},
 };
 use tests::{Proxy, Redis, eventually};
 
-use crate::{Running, cache_through, ended, phone, units, won};
+use crate::{Running, cache_through, ended, gated, phone, units, won};
 
 const SHORT: Duration = Duration::from_secs(1);
 
@@ -109,16 +109,8 @@ async fn a_late_release_doesnt_end_a_reservation_that_was_with_a_worker() {
     let stock = phone(&redis);
     stock.load(1).await.unwrap();
     let reservation = won(stock.reserve("ann", 1).await);
-    let gate = tests::Gate::default();
-    let attempt = gate.clone();
-    let worker = stock.worker().retry_after(crate::RETRY).max_attempts(1);
-    let worker = Running::start(worker, move |_| {
-        let attempt = attempt.clone();
-        async move {
-            attempt.pass().await;
-            anyhow::bail!("the commit may have happened")
-        }
-    });
+    let failure = Err("the commit may have happened");
+    let (worker, gate, _) = gated(stock.worker().max_attempts(1), failure);
     gate.reached_by(1).await;
     let release = async |stock: &Stock| stock.release(reservation.id()).await.unwrap();
     let give_up = async {
@@ -178,16 +170,7 @@ async fn a_sale_and_its_worker_survive_a_crash_with_appendfsync_always() {
     let cache = redis.cache();
     let stock = Stock::new(&cache, "phone").per_buyer(1);
     stock.load(5).await.unwrap();
-    let gate = tests::Gate::default();
-    let commit = gate.clone();
-    let worker = stock.worker().retry_after(crate::RETRY).concurrency(1);
-    let worker = Running::start(worker, move |_| {
-        let commit = commit.clone();
-        async move {
-            commit.pass().await;
-            Ok(cache_runtime::stock::Decision::Confirm)
-        }
-    });
+    let (worker, gate, _) = gated(stock.worker().concurrency(1), Ok(Decision::Confirm));
     let in_hand = won(stock.reserve("ann", 1).await);
     let waiting = won(stock.reserve("bo", 1).await);
     gate.reached_by(1).await;

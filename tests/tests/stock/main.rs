@@ -17,7 +17,7 @@ use cache_runtime::{
     Cache, Error,
     stock::{Decision, Reservation, Reserve, Status, Stock, Worker},
 };
-use tests::{PATIENT, Proxy, Redis, eventually};
+use tests::{Gate, PATIENT, Proxy, Redis, Runs, eventually};
 use tokio::{sync::oneshot, task::JoinHandle};
 
 const SALE: &str = "stock:{phone}:sale";
@@ -94,4 +94,19 @@ impl Running {
         drop(self.stop);
         self.task.await.unwrap().unwrap();
     }
+}
+
+/// A worker whose handler waits at the gate, and then answers this.
+fn gated(worker: Worker, answer: Result<Decision, &'static str>) -> (Running, Gate, Runs) {
+    let (gate, runs) = (Gate::default(), Runs::default());
+    let shared = (gate.clone(), runs.clone(), answer);
+    let running = Running::start(worker.retry_after(RETRY), move |_| {
+        let (gate, runs, answer) = shared.clone();
+        async move {
+            runs.record();
+            gate.pass().await;
+            answer.map_err(anyhow::Error::msg)
+        }
+    });
+    (running, gate, runs)
 }

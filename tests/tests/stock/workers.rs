@@ -7,25 +7,10 @@ use std::{
 };
 
 use anyhow::bail;
-use cache_runtime::stock::{Decision, Failure, Status, Stock, Worker};
-use tests::{Gate, Logs, Proxy, Redis, Runs, eventually};
+use cache_runtime::stock::{Decision, Failure, Status, Stock};
+use tests::{Logs, Proxy, Redis, Runs, eventually};
 
-use crate::{RETRY, Running, cache_through, drained, ended, phone, units, won};
-
-/// A worker whose handler waits at the gate, and then decides this.
-fn gated(worker: Worker, decision: Decision) -> (Running, Gate, Runs) {
-    let (gate, runs) = (Gate::default(), Runs::default());
-    let shared = (gate.clone(), runs.clone(), decision);
-    let running = Running::start(worker.retry_after(RETRY), move |_| {
-        let (gate, runs, decision) = shared.clone();
-        async move {
-            runs.record();
-            gate.pass().await;
-            Ok(decision)
-        }
-    });
-    (running, gate, runs)
-}
+use crate::{RETRY, Running, cache_through, drained, ended, gated, phone, units, won};
 
 #[tokio::test]
 async fn a_handler_confirms_or_rejects_each_reservation() {
@@ -81,7 +66,7 @@ async fn a_slow_handler_keeps_its_reservation() {
     let stock = phone(&redis);
     stock.load(1).await.unwrap();
     let reservation = won(stock.reserve("ann", 1).await);
-    let (slow, gate, _) = gated(stock.worker().concurrency(1), Decision::Confirm);
+    let (slow, gate, _) = gated(stock.worker().concurrency(1), Ok(Decision::Confirm));
     gate.reached_by(1).await;
     let rival = phone(&redis).worker().retry_after(RETRY * 4);
     let rival = Running::start(rival, async |_| Ok(Decision::Reject("stolen".into())));
@@ -99,10 +84,10 @@ async fn a_rejection_from_a_superseded_attempt_returns_nothing() {
     stock.load(1).await.unwrap();
     let reservation = won(stock.reserve("ann", 1).await);
     let cut_off = Stock::new(&cache_through(&proxy), "phone").worker();
-    let (first, rejection, _) = gated(cut_off, Decision::Reject("too late".into()));
+    let (first, rejection, _) = gated(cut_off, Ok(Decision::Reject("too late".into())));
     rejection.reached_by(1).await;
     proxy.set_silent(true);
-    let (second, commit, _) = gated(stock.worker(), Decision::Confirm);
+    let (second, commit, _) = gated(stock.worker(), Ok(Decision::Confirm));
     commit.reached_by(1).await;
 
     proxy.set_silent(false);
@@ -181,7 +166,7 @@ async fn shutdown_finishes_what_is_in_hand_and_takes_no_more() {
     for _ in 0..5 {
         won(stock.reserve("ann", 1).await);
     }
-    let (worker, gate, runs) = gated(stock.worker().concurrency(2), Decision::Confirm);
+    let (worker, gate, runs) = gated(stock.worker().concurrency(2), Ok(Decision::Confirm));
     gate.reached_by(2).await;
     drop(worker.stop);
     let turns = redis.calls("xclaim");
