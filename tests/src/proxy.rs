@@ -1,22 +1,31 @@
 //! A TCP link to a real server, on which a test can lose, hold and replay traffic.
 
 use std::{
+    collections::VecDeque,
+    mem,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
+use redis_protocol::resp3::decode::complete::decode_range;
 use tokio::{
     io::{self, AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
+    net::{
+        TcpListener, TcpStream,
+        tcp::{OwnedReadHalf, OwnedWriteHalf},
+    },
     sync::{Notify, watch},
     task::{JoinHandle, JoinSet},
 };
 
 use crate::{Gate, Redis};
 
+/// Large enough that a client's write is read in one piece.
+const BUFFER: usize = 1 << 18;
+
 /// Forwards to one server, on the test's runtime.
 ///
-/// A rule picks the next request that contains some text, such as a command's name or a key.
+/// A rule picks the next command that contains some text, such as its name or a key. A script's text
+/// should be among its keys and arguments, which are the same when it is sent again in full.
 pub struct Proxy {
     port: u16,
     shared: Arc<Shared>,
@@ -25,11 +34,19 @@ pub struct Proxy {
 
 #[derive(Default)]
 struct Shared {
-    rules: Mutex<Vec<(Vec<u8>, Action)>>,
+    rules: Mutex<Vec<Rule>>,
     requests: Mutex<Vec<Vec<u8>>>,
     silent: watch::Sender<bool>,
     cut: Notify,
 }
+
+#[derive(Clone, Copy)]
+enum Traffic {
+    Commands,
+    Replication,
+}
+
+type Rule = (Vec<u8>, Action);
 
 enum Action {
     LoseReply,
@@ -38,12 +55,21 @@ enum Action {
 }
 
 impl Proxy {
-    /// Starts forwarding to the server.
+    /// Starts forwarding clients to the server.
     pub async fn to(redis: &Redis) -> Self {
+        Self::start(redis, Traffic::Commands).await
+    }
+
+    /// Starts forwarding a replica to its primary. Such a link can be cut or silenced, but has no rules.
+    pub async fn to_primary(primary: &Redis) -> Self {
+        Self::start(primary, Traffic::Replication).await
+    }
+
+    async fn start(redis: &Redis, traffic: Traffic) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
         let shared = Arc::<Shared>::default();
-        let acceptor = tokio::spawn(accept(listener, redis.port(), Arc::clone(&shared)));
+        let acceptor = tokio::spawn(accept(listener, redis.port(), traffic, Arc::clone(&shared)));
         Self {
             port,
             shared,
@@ -112,57 +138,125 @@ impl Drop for Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, upstream: u16, shared: Arc<Shared>) {
+async fn accept(listener: TcpListener, upstream: u16, traffic: Traffic, shared: Arc<Shared>) {
     let mut links = JoinSet::new();
     while let Ok((client, _)) = listener.accept().await {
         let shared = Arc::clone(&shared);
         links.spawn(async move {
             tokio::select! {
-                _ = forward(client, upstream, &shared) => {}
+                _ = forward(client, upstream, traffic, &shared) => {}
                 () = shared.cut.notified() => {}
             }
         });
     }
 }
 
-async fn forward(mut client: TcpStream, upstream: u16, shared: &Shared) -> io::Result<()> {
-    let mut server = TcpStream::connect(("127.0.0.1", upstream)).await?;
+async fn forward(
+    client: TcpStream,
+    upstream: u16,
+    traffic: Traffic,
+    shared: &Shared,
+) -> io::Result<()> {
+    let server = TcpStream::connect(("127.0.0.1", upstream)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let (mut request, mut reply) = (vec![0; 1 << 18], vec![0; 1 << 18]);
-    let mut on_reply = None;
+    match traffic {
+        Traffic::Commands => forward_commands(client, server, shared).await,
+        Traffic::Replication => {
+            let (replica, primary) = (client.into_split(), server.into_split());
+            tokio::select! {
+                ended = forward_bytes(replica.0, primary.1, shared) => ended,
+                ended = forward_bytes(primary.0, replica.1, shared) => ended,
+            }
+        }
+    }
+}
+
+async fn forward_bytes(
+    mut from: OwnedReadHalf,
+    mut to: OwnedWriteHalf,
+    shared: &Shared,
+) -> io::Result<()> {
+    let mut buffer = vec![0; BUFFER];
+    loop {
+        let length = from.read(&mut buffer).await?;
+        to.write_all(received(&buffer, length, shared).await?)
+            .await?;
+    }
+}
+
+async fn forward_commands(
+    mut client: TcpStream,
+    mut server: TcpStream,
+    shared: &Shared,
+) -> io::Result<()> {
+    let (mut request, mut reply) = (vec![0; BUFFER], vec![0; BUFFER]);
+    let (mut commands, mut replies) = (Frames::default(), Frames::default());
+    // One item for each unanswered command, so that a rule meets its own reply and no other.
+    let mut awaited = VecDeque::new();
     loop {
         tokio::select! {
             read = client.read(&mut request) => {
                 let request = received(&request, read?, shared).await?;
                 shared.requests.lock().unwrap().push(request.to_vec());
-                match shared.take_rule(request) {
-                    Some(Action::HoldRequest(gate)) => gate.pass().await,
-                    Some(action) => {
-                        // Replies to earlier requests go through first, or the rule might catch one.
-                        let quiet = Duration::from_millis(20);
-                        while let Ok(read) = tokio::time::timeout(quiet, server.read(&mut reply)).await {
-                            client.write_all(received(&reply, read?, shared).await?).await?;
-                        }
-                        on_reply = Some(action);
+                for command in commands.completed_by(request) {
+                    let rule = shared.take_rule(&command);
+                    if let Some((_, Action::HoldRequest(gate))) = &rule {
+                        commands.flush(&mut server).await?;
+                        gate.pass().await;
                     }
-                    None => {}
+                    awaited.push_back(rule);
+                    commands.queue(&command);
                 }
-                server.write_all(request).await?;
+                commands.flush(&mut server).await?;
             }
             read = server.read(&mut reply) => {
-                let reply = received(&reply, read?, shared).await?;
-                // A script that the server didn't know has not run yet.
-                if !reply.starts_with(b"-NOSCRIPT") {
-                    match on_reply.take() {
-                        Some(Action::LoseReply) => return Ok(()),
-                        Some(Action::HoldReply(gate)) => gate.pass().await,
-                        _ => {}
+                for reply in replies.completed_by(received(&reply, read?, shared).await?) {
+                    let is_push = reply.starts_with(b">");
+                    match if is_push { None } else { awaited.pop_front().flatten() } {
+                        None | Some((_, Action::HoldRequest(_))) => {}
+                        // A script that the server didn't know has not run, and will come again.
+                        Some(rule) if reply.starts_with(b"-NOSCRIPT") => {
+                            shared.rules.lock().unwrap().insert(0, rule);
+                        }
+                        Some((_, Action::LoseReply)) => return replies.flush(&mut client).await,
+                        Some((_, Action::HoldReply(gate))) => {
+                            replies.flush(&mut client).await?;
+                            gate.pass().await;
+                        }
                     }
+                    replies.queue(&reply);
                 }
-                client.write_all(reply).await?;
+                replies.flush(&mut client).await?;
             }
         }
+    }
+}
+
+/// One direction's traffic, cut into whole commands or replies.
+#[derive(Default)]
+struct Frames {
+    incomplete: Vec<u8>,
+    outgoing: Vec<u8>,
+}
+
+impl Frames {
+    fn completed_by(&mut self, bytes: &[u8]) -> Vec<Vec<u8>> {
+        self.incomplete.extend(bytes);
+        let mut frames = Vec::new();
+        while let Some((_, length)) = decode_range(&self.incomplete).expect("RESP3") {
+            frames.push(self.incomplete.drain(..length).collect());
+        }
+        frames
+    }
+
+    fn queue(&mut self, frame: &[u8]) {
+        self.outgoing.extend(frame);
+    }
+
+    /// What arrived together leaves together, as on a direct link.
+    async fn flush(&mut self, socket: &mut TcpStream) -> io::Result<()> {
+        socket.write_all(&mem::take(&mut self.outgoing)).await
     }
 }
 
@@ -175,10 +269,10 @@ async fn received<'a>(buffer: &'a [u8], length: usize, shared: &Shared) -> io::R
 }
 
 impl Shared {
-    fn take_rule(&self, request: &[u8]) -> Option<Action> {
+    fn take_rule(&self, command: &[u8]) -> Option<Rule> {
         let mut rules = self.rules.lock().unwrap();
-        let found = rules.iter().position(|(text, _)| contains(request, text))?;
-        Some(rules.remove(found).1)
+        let found = rules.iter().position(|(text, _)| contains(command, text))?;
+        Some(rules.remove(found))
     }
 }
 

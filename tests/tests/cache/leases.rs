@@ -85,7 +85,7 @@ async fn a_call_cancelled_while_it_takes_the_lease_gives_it_back() {
         .timeout(PATIENT)
         .build()
         .unwrap();
-    let reply = proxy.hold_reply_to("EVALSHA");
+    let reply = proxy.hold_reply_to("replace");
     let call = row.spawn_get(&cache);
     reply.reached_by(1).await;
     call.abort();

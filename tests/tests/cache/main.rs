@@ -9,6 +9,7 @@ mod local;
 mod observing;
 mod options;
 mod outages;
+mod proxy;
 mod puts;
 mod queued_evictions;
 mod row;

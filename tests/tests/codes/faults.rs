@@ -46,8 +46,6 @@ async fn a_resent_issue_does_not_bring_back_a_replaced_code() {
     let redis = Redis::start();
     let proxy = Proxy::to(&redis).await;
     let [slow, direct] = [through(&proxy), login(&redis)].map(|codes| codes.digits(20));
-    // With the script loaded, a held reply means that the script has run.
-    issue(&slow).await;
     let reply = proxy.hold_reply_to("codes:");
     let (old, new) = tokio::join!(issue(&slow), async {
         reply.reached_by(1).await;

@@ -100,7 +100,7 @@ fn replicating_redis() -> Redis {
 
 /// Makes `replica` follow `primary` over a link that the test can silence.
 async fn follow(replica: &Redis, primary: &Redis) -> Proxy {
-    let link = Proxy::to(primary).await;
+    let link = Proxy::to_primary(primary).await;
     replica.run(&[
         "REPLICAOF",
         "127.0.0.1",
