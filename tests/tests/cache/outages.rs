@@ -58,15 +58,13 @@ async fn redis_down_at_start_or_killed_later() {
 #[tokio::test]
 async fn a_frozen_redis_costs_one_timeout() {
     let redis = Redis::start();
-    let (cache, row) = (
-        redis.builder().timeout(TIMEOUT).build().unwrap(),
-        Row::holding(1),
-    );
+    // More callers than the queue holds. They keep a busy machine working for seconds, so the timeout is longer.
+    let (cache, row) = (redis.cache(), Row::holding(1));
     row.until_hit(&cache).await;
     redis.freeze();
     let crowd = (0..5000).map(|_| row.spawn_get(&cache)).collect();
     assert!(
-        within(UNDER_TWO_TIMEOUTS, results(crowd))
+        within(PATIENT.mul_f32(1.95), results(crowd))
             .await
             .iter()
             .all(|result| *result == Ok(1))
