@@ -9,7 +9,10 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::format::{Header, Kind, Token};
+use super::{
+    format::{Header, Kind, Token},
+    term::Term,
+};
 use crate::{
     backend::Backend,
     connection::{ReadMode, Reading, RedisKey},
@@ -66,22 +69,40 @@ pub(crate) struct Flights(Mutex<HashMap<Token, Flight>>);
 #[derive(Default)]
 struct Flight {
     announcer: Announcer,
-    /// The key, if this process holds the lease.
-    held: Option<RedisKey>,
+    /// The lease, if this process holds it.
+    held: Option<Renewal>,
+}
+
+struct Renewal {
+    key: RedisKey,
+    rounds_left: u32,
 }
 
 impl Flights {
-    /// A caller here may have read the token, and joined, before its owner heard back.
-    pub(super) fn hold(&self, token: Token, key: RedisKey) {
-        self.0.lock().entry(token).or_default().held = Some(key);
+    /// The term for leases that are about to be taken.
+    pub(super) fn term_with(&self, new_leases: usize) -> Term {
+        Term::among(self.0.lock().len() + new_leases)
     }
 
-    pub(super) fn held(&self) -> Vec<(Token, RedisKey)> {
-        let flights = self.0.lock();
-        flights
-            .iter()
-            .filter_map(|(token, flight)| Some((*token, flight.held.clone()?)))
-            .collect()
+    /// A caller here may have read the token, and joined, before its owner heard back.
+    pub(super) fn hold(&self, token: Token, key: RedisKey, term: Term) {
+        let rounds_left = term.rounds();
+        self.0.lock().entry(token).or_default().held = Some(Renewal { key, rounds_left });
+    }
+
+    /// Counts a round of renewals, and gives the leases that are due, with their next term.
+    pub(super) fn next_round(&self) -> (Vec<(Token, RedisKey)>, Term) {
+        let mut flights = self.0.lock();
+        let term = Term::among(flights.len());
+        let due = flights.iter_mut().filter_map(|(token, flight)| {
+            let held = flight.held.as_mut()?;
+            held.rounds_left -= 1;
+            (held.rounds_left == 0).then(|| {
+                held.rounds_left = term.rounds();
+                (*token, held.key.clone())
+            })
+        });
+        (due.collect(), term)
     }
 
     pub(super) fn land(&self, token: Token, outcome: Outcome) {
@@ -152,5 +173,31 @@ fn outcome_in(reading: &Reading, token: Token) -> Option<Outcome> {
             Some(Outcome::Value(Arc::new(entry[header.length..].to_vec())))
         }
         _ => Some(Outcome::Vanished),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The number of renewals in each of six rounds, and the term that they ask for.
+    fn renewals_of(leases: usize) -> ([usize; 6], Duration) {
+        let flights = Flights::default();
+        let term = flights.term_with(leases);
+        for token in (0_u128..).take(leases) {
+            flights.hold(token.to_be_bytes(), b"key"[..].into(), term);
+        }
+        let counts = [(); 6].map(|()| flights.next_round().0.len());
+        (counts, flights.next_round().1.length())
+    }
+
+    #[test]
+    fn many_leases_are_renewed_less_often_and_for_longer() {
+        assert_eq!(renewals_of(1), ([1; 6], Duration::from_secs(2)));
+        assert_eq!(renewals_of(10_000), ([10_000; 6], Duration::from_secs(2)));
+        assert_eq!(
+            renewals_of(25_000),
+            ([0, 0, 25_000, 0, 0, 25_000], Duration::from_secs(6))
+        );
     }
 }

@@ -14,6 +14,7 @@ use super::{
     flights::Outcome,
     format::{self, Identity, Stamp, Token},
     tags,
+    term::{self, Term},
 };
 use crate::{
     Error,
@@ -37,10 +38,6 @@ static ACQUIRE: Script = script!("acquire.lua");
 static RENEW: Script = script!("renew.lua");
 static STORE: Script = script!("store.lua");
 static RELEASE: Script = script!("release.lua");
-
-/// How long a crashed holder keeps others waiting.
-const LEASE: Duration = Duration::from_secs(2);
-const RENEWAL: Duration = Duration::from_millis(400);
 
 pub(super) fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
@@ -109,17 +106,16 @@ async fn bid_for(
     meter: Arc<Meter>,
     bids: Vec<Bid>,
 ) -> Vec<Result<Option<Lease>, Error>> {
-    let replies = backend
-        .connection
-        .run(bids.iter().map(Bid::command).collect())
-        .await;
+    let term = backend.flights.term_with(bids.len());
+    let commands = bids.iter().map(|bid| bid.command(term));
+    let replies = backend.connection.run(commands.collect()).await;
     let grant = |(bid, reply): (Bid, Result<Value, Error>)| {
         let (token, replaced_foreign_type): (Vec<u8>, bool) = connection::parse(reply?)?;
         if replaced_foreign_type {
             meter.report(Problem::Undecodable, "the key holds another Redis type");
         }
         Ok(Token::try_from(token).ok().map(|token| {
-            backend.flights.hold(token, bid.location.key.clone());
+            backend.flights.hold(token, bid.location.key.clone(), term);
             Lease {
                 backend: Arc::clone(&backend),
                 held: Some(Box::new(Held { bid, token })),
@@ -192,10 +188,12 @@ async fn carry_out(
 /// Keeps this process's leases alive, for as long as the cache is.
 pub(crate) async fn renew_leases(backend: Weak<Backend>) -> Option<()> {
     loop {
-        tokio::time::sleep(RENEWAL).await;
+        tokio::time::sleep(term::ROUND).await;
         let backend = backend.upgrade()?;
-        let held = backend.flights.held().into_iter();
-        let renewals = held.map(|(token, key)| RENEW.on(&[key]).arg(&token).arg(millis(LEASE)));
+        let (due, term) = backend.flights.next_round();
+        let renewal =
+            |(token, key): (Token, _)| RENEW.on(&[key]).arg(&token).arg(millis(term.length()));
+        let renewals = due.into_iter().map(renewal);
         let (connection, renewals) = (backend.connection.clone(), renewals.collect());
         // Not awaited, or one silent cluster node would let the leases on the others lapse.
         tokio::spawn(async move { connection.run(renewals).await });
@@ -203,7 +201,7 @@ pub(crate) async fn renew_leases(backend: Weak<Backend>) -> Option<()> {
 }
 
 impl Bid {
-    fn command(&self) -> Command {
+    fn command(&self, term: Term) -> Command {
         let (mode, seen) = match &self.mode {
             Mode::Replace(seen) => ("replace", seen.as_slice()),
             Mode::Beside(seen) => ("beside", seen.as_slice()),
@@ -212,7 +210,7 @@ impl Bid {
         let script = ACQUIRE.on(&[&self.location.key]).arg(mode).arg(seen);
         script
             .arg(&format::marked(nonce(), self.is_tentative))
-            .arg(millis(LEASE))
+            .arg(millis(term.length()))
             .arg(self.stamp.as_slice())
     }
 }

@@ -12,6 +12,7 @@ mod lookup;
 mod slot;
 pub(crate) mod stack;
 mod tags;
+mod term;
 
 pub use self::inspect::{EntryInfo, EntryState};
 #[cfg(feature = "local")]

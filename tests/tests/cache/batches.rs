@@ -179,11 +179,24 @@ async fn round_trips_do_not_grow_with_the_ids() {
 #[tokio::test]
 async fn a_very_large_batch_is_chunked() {
     let (redis, table) = (Redis::start(), Table::default());
-    let (cache, ids): (_, Vec<_>) = (redis.cache(), (0..3500).collect());
+    let (cache, ids): (_, Vec<_>) = (redis.cache(), (0..1500).collect());
     for _ in 0..2 {
         assert_eq!(items(&cache, &table, &ids).await, Ok(rows(&ids)));
     }
-    assert_eq!((table.take_queries(), redis.calls("mget")), (vec![ids], 8));
+    assert_eq!((table.take_queries(), redis.calls("mget")), (vec![ids], 4));
+}
+
+#[tokio::test]
+async fn a_huge_batch_takes_leases_that_outlast_its_round_trips() {
+    let (redis, ids): (_, Vec<_>) = (Redis::start(), (0..10_001).collect());
+    let cache = redis.cache();
+    let hang =
+        async |_: Vec<u32>| std::future::pending::<Result<HashMap<u32, u32>, Broken>>().await;
+    let is_long = async || redis.query::<i64>(&["PTTL", "cache:item:0"]) > 2000;
+    tokio::select! {
+        _ = cache.get_or_load_many("item", &ids, |id| key!(id), PATIENT, hang) => panic!("it hangs"),
+        () = eventually("a lease lasts over 2 s", is_long) => {}
+    }
 }
 
 #[tokio::test]
