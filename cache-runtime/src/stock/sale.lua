@@ -16,8 +16,10 @@ elseif action == 'close' then
   redis.call('HSET', sale, 'open', '0')
   return remember(request, 'done', memory)
 elseif action == 'remove' then
+  if is_done then return 'done' end
   if open == '1' then return 'still-open' end
   redis.call('UNLINK', sale, queue, buyers, holds, forget, aside)
+  note('done')
   return 'done'
 end
 

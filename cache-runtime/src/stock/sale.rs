@@ -103,7 +103,8 @@ impl Stock {
         self.store()?.end("close").await
     }
 
-    /// Deletes a closed sale and all that Redis holds about the item, queued reservations included.
+    /// Deletes a closed sale, queued reservations included. One small key stays for an hour, so that a
+    /// resent copy of the request spares the next sale.
     ///
     /// # Errors
     /// If the sale is still open, or Redis is away.

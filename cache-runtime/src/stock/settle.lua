@@ -10,9 +10,11 @@ elseif action == 'release' and (r.state == 'queued' or r.state == 'aside') then
 elseif action == 'reject' and HELD[r.state] and r.entry == entry and r.attempts == attempts then
   -- Only from the latest attempt: an earlier one can't know that no order is being written.
   finish(r, 'rejected', reason)
-elseif action == 'requeue' and r.state == 'aside' then
+elseif action == 'requeue' and r.state == 'aside' and not is_done then
+  -- Sent only behind fence.lua.
   r.state, r.attempts, r.entry = 'pinned', '0', redis.call('XADD', queue, '*', 'id', id)
   redis.call('ZREM', aside, id)
   save(r)
+  note('done')
 end
 return encode(r)

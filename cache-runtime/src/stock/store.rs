@@ -55,8 +55,8 @@ impl Store {
         Ok(reply)
     }
 
-    /// Runs a script that includes `fence.lua`. It may end a sell-out, which this process then sees at once.
-    pub(super) async fn change<T: FromRedisValue>(
+    /// Runs a script that includes `fence.lua`.
+    pub(super) async fn run_fenced<T: FromRedisValue>(
         &self,
         script: &'static Script,
         more_keys: &[Vec<u8>],
@@ -67,8 +67,19 @@ impl Store {
         let command = script.on(&keys).arg(arguments);
         let copy = |number| command.clone().arg(number);
         let reply = self.connection().call_numbered(copy).await;
-        self.sold_out.forget();
         reply.inspect(|_| self.check_durability())
+    }
+
+    /// Runs a fenced script that may end a sell-out, which this process then sees at once.
+    pub(super) async fn change<T: FromRedisValue>(
+        &self,
+        script: &'static Script,
+        more_keys: &[Vec<u8>],
+        arguments: impl ToRedisArgs,
+    ) -> Result<T, Error> {
+        let reply = self.run_fenced(script, more_keys, arguments).await;
+        self.sold_out.forget();
+        reply
     }
 
     pub(super) fn check_durability(&self) {

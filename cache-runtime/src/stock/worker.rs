@@ -15,7 +15,7 @@ use crate::{
     helper::new_request_id,
 };
 
-static TAKE: Script = ledger_script!("take.lua");
+static TAKE: Script = ledger_script!("fence.lua", "take.lua");
 
 /// What a handler made of a reservation. If it can't tell, it returns an error and is tried again.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -180,10 +180,10 @@ impl Worker {
         room: usize,
         in_hand: Vec<String>,
     ) -> Result<(Vec<Delivery>, Option<String>), Error> {
-        let script = TAKE.on(&store.keys).arg(new_request_id()).arg(room);
-        let script = script.arg((self.retry_after.as_millis(), self.max_attempts));
+        let terms = (self.retry_after.as_millis(), self.max_attempts);
+        let arguments = (new_request_id(), room, terms, in_hand);
         let (taken, drained_at): (Vec<(String, String)>, _) =
-            store.run(script.arg(in_hand)).await?;
+            store.run_fenced(&TAKE, &[], arguments).await?;
         let read = |(id, stored): (String, String)| Delivery::read(store, id, &stored).transpose();
         let deliveries = taken.into_iter().filter_map(read);
         Ok((deliveries.collect::<Result<_, _>>()?, drained_at))

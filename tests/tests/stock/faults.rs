@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use cache_runtime::{
     Cache, ConnectionState, ErrorKind,
-    stock::{Decision, Reserve, Status, Stock},
+    stock::{Decision, Failure, Reserve, Status, Stock},
 };
 use tests::{Proxy, Redis, eventually};
 
 use crate::{Running, cache_through, ended, gated, phone, units, won};
 
 const SHORT: Duration = Duration::from_secs(1);
+const RELEASED: Status = Status::Failed(Failure::Released);
 
 #[tokio::test]
 async fn the_last_unit_is_won_once_though_the_reply_is_lost() {
@@ -121,6 +122,89 @@ async fn a_late_release_doesnt_end_a_reservation_that_was_with_a_worker() {
     };
     let status = with_late_copy(&redis, "release", release, give_up).await;
     assert_eq!((status, units(&stock).await), (Status::Queued, [0, 1, 0]));
+}
+
+#[tokio::test]
+async fn a_workers_late_request_takes_nothing() {
+    let redis = Redis::start();
+    let stock = phone(&redis);
+    stock.load(1).await.unwrap();
+    let turns = async |stock: &Stock| {
+        let has_resent = eventually("a turn has run", async || redis.calls("xlen") > 0);
+        let handler = async |_| anyhow::Ok(Decision::Confirm);
+        stock.worker().run(handler, has_resent).await.unwrap();
+    };
+    let mut reservation = None;
+    let buy = async { reservation = Some(won(stock.reserve("ann", 1).await)) };
+    with_late_copy(&redis, "}:queue", turns, buy).await;
+    let status = stock.release(reservation.unwrap().id()).await.unwrap();
+    assert_eq!(status, RELEASED);
+}
+
+/// Runs `call`, and loses the reply to its first request after `meanwhile` has run.
+async fn with_lost_reply<T>(
+    redis: &Redis,
+    text: &str,
+    call: impl AsyncFnOnce(&Stock) -> T,
+    meanwhile: impl Future<Output = ()>,
+) -> T {
+    let proxy = Proxy::to(redis).await;
+    let stock = Stock::new(&cache_through(&proxy), "phone");
+    let reply = proxy.hold_reply_to(text);
+    let loss = async {
+        reply.reached_by(1).await;
+        meanwhile.await;
+        proxy.cut();
+    };
+    tokio::join!(call(&stock), loss).0
+}
+
+#[tokio::test]
+async fn a_resent_remove_spares_the_next_sale() {
+    let redis = Redis::start();
+    let stock = phone(&redis);
+    let sell = async |total| {
+        assert!(stock.load(total).await.unwrap());
+        stock.close().await.unwrap();
+    };
+    sell(1).await;
+    let remove = async |stock: &Stock| stock.remove().await.unwrap();
+    with_lost_reply(&redis, "remove", remove, sell(7)).await;
+    assert_eq!(
+        stock.counts().await.unwrap().map(|sale| sale.total),
+        Some(7)
+    );
+}
+
+#[tokio::test]
+async fn a_resent_requeue_leaves_aside_what_failed_again() {
+    let redis = Redis::start();
+    let stock = phone(&redis);
+    stock.load(1).await.unwrap();
+    let reservation = won(stock.reserve("ann", 1).await);
+    let is_aside = async || !stock.list_set_aside().await.unwrap().is_empty();
+    let fail = async || {
+        let (worker, gate, _) = gated(stock.worker().max_attempts(1), Err("no database"));
+        gate.open();
+        eventually("it is set aside", is_aside).await;
+        worker.stop().await;
+    };
+    fail().await;
+    let requeue = async |stock: &Stock| stock.requeue(reservation.id()).await.unwrap();
+    _ = with_lost_reply(&redis, "requeue", requeue, fail()).await;
+    assert!(is_aside().await);
+}
+
+#[tokio::test]
+async fn a_full_server_answers_a_resent_release() {
+    let redis = Redis::start();
+    let stock = phone(&redis);
+    stock.load(1).await.unwrap();
+    let reservation = won(stock.reserve("ann", 1).await);
+    redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    let release = async |stock: &Stock| stock.release(reservation.id()).await.unwrap();
+    let status = with_lost_reply(&redis, "release", release, async {}).await;
+    assert_eq!((status, units(&stock).await), (RELEASED, [1, 0, 0]));
 }
 
 #[tokio::test]

@@ -104,7 +104,10 @@ async fn a_closed_sale_stays_closed_until_it_is_replaced_or_removed() {
     );
 
     stock.remove().await.unwrap();
-    assert_eq!(redis.keys(), [""; 0]);
+    let [marker] = &redis.keys()[..] else {
+        panic!("{:?}", redis.keys())
+    };
+    assert!(marker.contains(":resent:") && redis.query::<i64>(&["PTTL", marker]) > 0);
 }
 
 #[tokio::test]
