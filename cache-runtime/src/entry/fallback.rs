@@ -52,11 +52,17 @@ impl Fallbacks {
     }
 }
 
-pub(super) async fn take_turn(backend: &Arc<Backend>, name: Name, arrival: Arrival) -> Turn {
+/// Waits no later than `cutoff`, which is at most one timeout away.
+pub(super) async fn take_turn(
+    backend: &Arc<Backend>,
+    name: Name,
+    arrival: Arrival,
+    cutoff: Option<Instant>,
+) -> Turn {
     let (fallbacks, connection) = (&backend.fallbacks, &backend.connection);
     // Letting an earlier load finish gathers the callers for the next, but an outage mustn't add much delay.
-    let gathering_ends = Instant::now() + connection.timeout();
-    let deadline = gathering_ends + backend.settings.max_wait;
+    let gathering_ends = cutoff.unwrap_or_else(|| Instant::now() + connection.timeout());
+    let deadline = cutoff.unwrap_or(gathering_ends + backend.settings.max_wait);
     loop {
         let (can_share, listener) = {
             let mut running = fallbacks.running.lock();

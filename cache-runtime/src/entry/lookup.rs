@@ -1,10 +1,6 @@
 //! The read path: takes every key of a call to a value, or to a claim on loading it.
 
-use std::{
-    mem,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{mem, sync::Arc, time::Instant};
 
 use smallvec::SmallVec;
 
@@ -34,6 +30,8 @@ pub(crate) struct Lookup {
     pub(super) slots: SmallVec<[Slot; 1]>,
     mode: ReadMode,
     arrival: Arrival,
+    /// When a call inside a put stops waiting for others' loads, which may be waiting for that put.
+    cutoff: Option<Instant>,
 }
 
 /// A value that was found, for the caller to decode.
@@ -61,6 +59,7 @@ impl Lookup {
             rules,
             slots: SmallVec::new(),
             mode,
+            cutoff: None,
         }
     }
 
@@ -167,44 +166,39 @@ impl Lookup {
 
     /// One step toward claiming the keys that have no value.
     async fn contend(&mut self) {
-        let patience = self.patience();
+        let (now, max_wait) = (Instant::now(), self.backend.settings.max_wait);
+        if self.cutoff.is_none() && stack::is_updating() {
+            self.cutoff = Some(now + max_wait.min(self.backend.connection.timeout()));
+        }
+        let cutoff = self.cutoff;
+        let deadline = |slot: &mut Slot| {
+            slot.busy_since()
+                .map(|since| cutoff.unwrap_or(since + max_wait))
+        };
         for slot in &mut self.slots {
             // All at once, or a batch behind one slow load would wait anew for each of its keys.
-            if slot
-                .busy_since()
-                .is_some_and(|since| since.elapsed() >= patience)
-            {
+            if deadline(slot).is_some_and(|deadline| deadline <= now) {
                 slot.state = after_patience();
             }
         }
         let busy = self
             .slots
-            .iter()
+            .iter_mut()
             .enumerate()
             .find_map(|(place, slot)| match slot.state {
-                State::Busy(token) => Some((place, token)),
+                State::Busy(token) => Some((place, token, deadline(slot)?)),
                 _ => None,
             });
-        let end = busy.map_or(self.slots.len(), |(place, _)| place);
+        let end = busy.map_or(self.slots.len(), |(place, ..)| place);
         if self.slots[..end]
             .iter()
             .any(|slot| matches!(slot.state, State::Vacant))
         {
             self.bid(end).await;
-        } else if let Some((place, token)) = busy {
-            self.wait(place, token, patience).await;
+        } else if let Some((place, token, deadline)) = busy {
+            self.wait(place, token, deadline).await;
         } else {
             self.fall_back().await;
-        }
-    }
-
-    /// How long to wait for one load. That load may itself be waiting for the put that this call is in.
-    fn patience(&self) -> Duration {
-        let max_wait = self.backend.settings.max_wait;
-        if stack::is_updating() {
-            max_wait.min(self.backend.connection.timeout())
-        } else {
-            max_wait
         }
     }
 
@@ -257,7 +251,7 @@ impl Lookup {
     }
 
     /// Waits for the load that holds the key at `place`.
-    async fn wait(&mut self, place: usize, token: Token, patience: Duration) {
+    async fn wait(&mut self, place: usize, token: Token, deadline: Instant) {
         let (before, rest) = self.slots.split_at_mut(place);
         let Some((slot, after)) = rest.split_first_mut() else {
             return;
@@ -286,7 +280,6 @@ impl Lookup {
         }
         let outcome = flights::join(&self.backend, key, token).outcome();
         let began = Instant::now();
-        let deadline = slot.busy_since().unwrap_or(began) + patience;
         slot.waits_left -= 1;
         match self.backend.connection.before(deadline, outcome).await {
             Some(Outcome::Value(bytes)) => {
@@ -322,13 +315,14 @@ impl Lookup {
             && !stack::is_loading(&slot.location.key)
         {
             let name = (slot.location.key.clone(), self.rules.encoding);
-            slot.state = match fallback::take_turn(&self.backend, name, self.arrival).await {
-                Turn::Lead(lead) => State::Claimed(Claim::Lead(lead)),
-                Turn::Alone => State::Claimed(Claim::Alone),
-                Turn::Shared(bytes) => {
-                    State::Found(Found::new(Payload::Shared(bytes), Event::Wait))
-                }
-            };
+            slot.state =
+                match fallback::take_turn(&self.backend, name, self.arrival, self.cutoff).await {
+                    Turn::Lead(lead) => State::Claimed(Claim::Lead(lead)),
+                    Turn::Alone => State::Claimed(Claim::Alone),
+                    Turn::Shared(bytes) => {
+                        State::Found(Found::new(Payload::Shared(bytes), Event::Wait))
+                    }
+                };
             // If the shared value doesn't decode, there is no going back to Redis.
             slot.has_seen_failure = true;
         }
