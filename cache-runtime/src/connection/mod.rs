@@ -42,7 +42,7 @@ use self::{io_thread::IoThread, link::Link, route::Route, tracking::Tracker};
 use crate::Error;
 
 /// The most keys or commands in one round trip, so that a huge batch can't hold Redis past the timeout.
-const CHUNK: usize = 1000;
+pub(crate) const CHUNK: usize = 1000;
 
 /// How often a command whose reply was lost is sent again.
 const RESENDS: u8 = 3;

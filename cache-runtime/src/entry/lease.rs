@@ -4,10 +4,12 @@
 //! leave either half done.
 
 use std::{
+    mem,
     sync::{Arc, Weak},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use redis::Value;
 
 use super::{
@@ -82,7 +84,7 @@ pub(super) enum Verdict {
 
 /// Dropping it releases the lease.
 pub(super) struct Lease {
-    backend: Arc<Backend>,
+    returns: Arc<Returns>,
     held: Option<Box<Held>>,
 }
 
@@ -106,10 +108,11 @@ async fn bid_for(
     meter: Arc<Meter>,
     bids: Vec<Bid>,
 ) -> Vec<Result<Option<Lease>, Error>> {
-    let term = backend.flights.term_with(bids.len());
-    let commands = bids.iter().map(|bid| bid.command(term));
-    let replies = backend.connection.run(commands.collect()).await;
-    let grant = |(bid, reply): (Bid, Result<Value, Error>)| {
+    let returns = Arc::new(Returns {
+        backend: Arc::clone(&backend),
+        waiting: Mutex::default(),
+    });
+    let grant = |bid: Bid, reply: Result<Value, Error>, term| {
         let (token, replaced_foreign_type): (Vec<u8>, bool) = connection::parse(reply?)?;
         if replaced_foreign_type {
             meter.report(Problem::Undecodable, "the key holds another Redis type");
@@ -117,12 +120,23 @@ async fn bid_for(
         Ok(Token::try_from(token).ok().map(|token| {
             backend.flights.hold(token, bid.location.key.clone(), term);
             Lease {
-                backend: Arc::clone(&backend),
+                returns: Arc::clone(&returns),
                 held: Some(Box::new(Held { bid, token })),
             }
         }))
     };
-    bids.into_iter().zip(replies).map(grant).collect()
+    let mut leases = Vec::with_capacity(bids.len());
+    let mut bids = bids.into_iter();
+    // A round trip at a time, so that the first leases are renewed while the rest are being taken.
+    while bids.len() > 0 {
+        let term = backend.flights.term_with(bids.len());
+        let next = bids.as_slice().iter().take(connection::CHUNK);
+        let commands = next.map(|bid| bid.command(term)).collect();
+        let replies = backend.connection.run(commands).await;
+        let answered = replies.into_iter().zip(&mut bids);
+        leases.extend(answered.map(|(reply, bid)| grant(bid, reply, term)));
+    }
+    leases
 }
 
 /// Starts settling the leases. The future says for each whether Redis now holds what the verdict meant
@@ -245,14 +259,44 @@ impl Held {
 impl Drop for Lease {
     fn drop(&mut self) {
         let Some(held) = self.held.take() else { return };
-        let (backend, outcome) = (Arc::clone(&self.backend), Outcome::of_dropped_load());
-        self.backend.connection.spawn(async move {
-            let pause = Duration::ZERO;
-            backend
-                .connection
-                .run(vec![held.command(&Verdict::Restore { pause })])
-                .await;
-            backend.flights.land(held.token, outcome);
-        });
+        let mut waiting = self.returns.waiting.lock();
+        let is_first = waiting.is_none();
+        let dropped = (held, Outcome::of_dropped_load());
+        waiting.get_or_insert_default().push(dropped);
+        drop(waiting);
+        if is_first {
+            let returns = Arc::clone(&self.returns);
+            self.returns.backend.connection.spawn(returns.release());
+        }
+    }
+}
+
+/// Releases the dropped leases of one call together. A request for each could overflow the connection's queue.
+struct Returns {
+    backend: Arc<Backend>,
+    /// `Some` while a task is releasing them.
+    waiting: Mutex<Option<Vec<Dropped>>>,
+}
+
+type Dropped = (Box<Held>, Outcome);
+
+impl Returns {
+    async fn release(self: Arc<Self>) {
+        let verdict = Verdict::Restore {
+            pause: Duration::ZERO,
+        };
+        while let Some(dropped) = self.take_waiting() {
+            let commands = dropped.iter().map(|(held, _)| held.command(&verdict));
+            self.backend.connection.run(commands.collect()).await;
+            for (held, outcome) in dropped {
+                self.backend.flights.land(held.token, outcome);
+            }
+        }
+    }
+
+    fn take_waiting(&self) -> Option<Vec<Dropped>> {
+        let mut waiting = self.waiting.lock();
+        waiting.take_if(|dropped| dropped.is_empty());
+        waiting.as_mut().map(mem::take)
     }
 }

@@ -170,10 +170,12 @@ async fn round_trips_do_not_grow_with_the_ids() {
     let ids: Vec<_> = (100..200).collect();
     items(&cache, &table, &ids).await.unwrap();
     let after_miss = proxy.requests_with("cache:item:1").len();
+    let reads = proxy.requests_with("MGET").len();
     items(&cache, &table, &ids).await.unwrap();
     // A read, the leases and the values, and perhaps a renewal or a write that arrives in two pieces.
     assert!((3..=6).contains(&after_miss), "{after_miss}");
-    assert_eq!(proxy.requests_with("cache:item:1").len(), after_miss + 1);
+    assert_eq!(proxy.requests_with("MGET").len(), reads + 1);
+    assert_eq!(table.take_queries(), [vec![0], ids]);
 }
 
 #[tokio::test]
@@ -197,6 +199,22 @@ async fn a_huge_batch_takes_leases_that_outlast_its_round_trips() {
         _ = cache.get_or_load_many("item", &ids, |id| key!(id), PATIENT, hang) => panic!("it hangs"),
         () = eventually("a lease lasts over 2 s", is_long) => {}
     }
+}
+
+#[tokio::test]
+async fn a_cancelled_batch_releases_every_lease() {
+    let (redis, gate) = (Redis::start(), Gate::default());
+    let (cache, ids): (_, Vec<_>) = (redis.cache(), (0..300).collect());
+    let hang = async |ids: Vec<u32>| {
+        gate.pass().await;
+        Ok::<HashMap<_, _>, Broken>(rows(&ids))
+    };
+    tokio::select! {
+        _ = cache.get_or_load_many("item", &ids, |id| key!(id), PATIENT, hang) => panic!("it hangs"),
+        () = gate.reached_by(1) => {}
+    }
+    eventually("the leases are gone", async || redis.keys().is_empty()).await;
+    assert_eq!(redis.calls("unlink"), 300, "some were left to lapse");
 }
 
 #[tokio::test]

@@ -58,6 +58,15 @@ async fn a_killed_or_frozen_loader_frees_its_waiters() {
 }
 
 #[tokio::test]
+async fn a_lease_from_the_time_of_a_huge_batch_is_shortened_by_its_renewal() {
+    let (redis, row) = (Redis::start(), Row::holding(5));
+    let _load = row.slow_get(&redis.cache()).await;
+    redis.run(&["PEXPIRE", ENTRY, "600000"]);
+    let is_short = async || (1..=2000).contains(&redis.query::<i64>(&["PTTL", ENTRY]));
+    eventually("it would lapse within 2 s", is_short).await;
+}
+
+#[tokio::test]
 async fn a_cancelled_loader_hands_over_to_one_waiter() {
     let redis = Redis::start();
     let (here, there, row) = (redis.cache(), redis.cache(), Row::holding(5));
