@@ -178,7 +178,7 @@ impl Lookup {
         for slot in &mut self.slots {
             // All at once, or a batch behind one slow load would wait anew for each of its keys.
             if deadline(slot).is_some_and(|deadline| deadline <= now) {
-                slot.state = after_patience();
+                slot.state = after_patience(cutoff);
             }
         }
         let busy = self
@@ -304,7 +304,7 @@ impl Lookup {
             }
             Some(Outcome::Vanished) => slot.state = State::Unread,
             Some(Outcome::Unreachable) => slot.state = State::Unleased,
-            None => slot.state = after_patience(),
+            None => slot.state = after_patience(self.cutoff),
         }
     }
 
@@ -337,8 +337,8 @@ impl Lookup {
 }
 
 /// A call bids for the lease of a load that is too slow. One in a put, which waited less, leaves it be.
-fn after_patience() -> State {
-    if stack::is_updating() {
+fn after_patience(cutoff: Option<Instant>) -> State {
+    if cutoff.is_some() {
         State::Claimed(Claim::Alone)
     } else {
         State::Vacant

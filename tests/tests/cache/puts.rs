@@ -16,6 +16,12 @@ async fn set(cache: Cache, row: Row, value: u32, gates: [Gate; 2]) -> Result<u32
     if value == 0 { Err(Broken) } else { Ok(value) }
 }
 
+/// Its `max_wait` outlasts any test, so only the timeout can end a wait.
+fn waiting_long(redis: &Redis, timeout: Duration) -> Cache {
+    let builder = redis.builder().max_wait(Duration::from_mins(1));
+    builder.timeout(timeout).build().unwrap()
+}
+
 fn open() -> [Gate; 2] {
     [Gate::opened(), Gate::opened()]
 }
@@ -98,14 +104,7 @@ async fn a_put_that_fails_is_cancelled_or_stores_nothing_evicts() {
 #[tokio::test]
 async fn readers_wait_for_a_put_and_a_put_waits_for_no_reader() {
     let redis = Redis::start();
-    let (cache, row) = (
-        redis
-            .builder()
-            .max_wait(Duration::from_mins(1))
-            .build()
-            .unwrap(),
-        Row::holding(1),
-    );
+    let (cache, row) = (waiting_long(&redis, PATIENT), Row::holding(1));
     let (_gate, _slow) = row.slow_get(&cache).await;
     let held = Gate::default();
     let put = tokio::spawn(set(
@@ -132,14 +131,7 @@ async fn a_put_that_calls_the_getter_does_not_wait_for_itself() {
         get(cache, row).await
     }
     let redis = Redis::start();
-    let (cache, row) = (
-        redis
-            .builder()
-            .max_wait(Duration::from_mins(1))
-            .build()
-            .unwrap(),
-        Row::holding(1),
-    );
+    let (cache, row) = (waiting_long(&redis, PATIENT), Row::holding(1));
     assert_eq!(within(PATIENT, increment(&cache, &row)).await, Ok(2));
     assert_eq!((get(&cache, &row).await, row.reads()), (Ok(2), 2));
 }
@@ -159,8 +151,7 @@ async fn a_put_and_a_load_that_need_each_other_both_finish() {
         Ok(next)
     }
     let (redis, row, gate) = (Redis::start(), Row::holding(1), Gate::default());
-    let cache = redis.builder().timeout(Duration::from_secs(1));
-    let cache = cache.max_wait(Duration::from_mins(1)).build().unwrap();
+    let cache = waiting_long(&redis, Duration::from_secs(1));
     let both_hold_leases = async {
         gate.reached_by(2).await;
         gate.open();
@@ -177,11 +168,6 @@ async fn a_put_and_a_load_that_need_each_other_both_finish() {
 /// Long enough that one timeout and two can't be confused on a busy machine.
 const TIMEOUT: Duration = Duration::from_secs(4);
 
-fn waiting_long(redis: &Redis) -> Cache {
-    let builder = redis.builder().max_wait(Duration::from_mins(1));
-    builder.timeout(TIMEOUT).build().unwrap()
-}
-
 #[redis_put(prefix = "copy", key = "1", cache = cache)]
 async fn copy(cache: &Cache, row: &Row) -> Result<u32, Broken> {
     get(cache, row).await
@@ -190,7 +176,7 @@ async fn copy(cache: &Cache, row: &Row) -> Result<u32, Broken> {
 #[tokio::test]
 async fn a_call_in_a_put_waits_one_timeout_for_all_the_loads_that_it_meets() {
     let (redis, row) = (Redis::start(), Row::holding(1));
-    let (cache, other) = (waiting_long(&redis), redis.cache());
+    let (cache, other) = (waiting_long(&redis, TIMEOUT), redis.cache());
     let _first = row.slow_get(&other).await;
     let mut put = Box::pin(copy(&cache, &row));
     _ = tokio::time::timeout(TIMEOUT / 2, &mut put)
@@ -206,7 +192,7 @@ async fn a_call_in_a_put_waits_one_timeout_for_all_the_loads_that_it_meets() {
 async fn a_call_in_a_put_waits_one_timeout_for_a_shared_load_in_an_outage() {
     let (mut redis, row) = (Redis::start(), Row::holding(1));
     redis.kill();
-    let cache = waiting_long(&redis);
+    let cache = waiting_long(&redis, TIMEOUT);
     let (gate, first) = row.slow_get(&cache).await;
     let mut put = Box::pin(copy(&cache, &row));
     _ = tokio::time::timeout(TIMEOUT / 2, &mut put)
