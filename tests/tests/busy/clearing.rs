@@ -29,3 +29,30 @@ async fn a_clear_goes_on_from_its_cursor_after_each_stall() {
     assert_eq!((shutdown.undelivered.len(), key_count(&redis)), (0, 20_000));
     assert_eq!(proxy.requests_with("SCAN\r\n$1\r\n0\r\n").len(), 1);
 }
+
+#[tokio::test]
+async fn queued_clears_are_scanned_side_by_side() {
+    let prefixes = ["first", "second", "third"];
+    let redis = Redis::start();
+    fill(&redis, "other", 20_000);
+    for prefix in prefixes {
+        fill(&redis, prefix, 10);
+    }
+    let proxy = Proxy::to(&redis).await;
+    let cache = connected(Cache::builder(proxy.url())).await;
+
+    let mut guard = cache.eviction_guard();
+    for prefix in prefixes {
+        guard.clear(prefix);
+    }
+    drop(guard);
+    let shutdown = cache.shutdown(Duration::from_secs(30)).await;
+    assert_eq!((shutdown.undelivered.len(), key_count(&redis)), (0, 20_000));
+
+    // Each scan takes some twenty pages.
+    let early_pages = proxy.requests_with("SCAN")[..10].concat();
+    let early_pages = String::from_utf8_lossy(&early_pages);
+    for prefix in prefixes {
+        assert!(early_pages.contains(prefix), "{prefix} had to wait");
+    }
+}

@@ -8,13 +8,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use foldhash::HashSet;
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time;
 
 use super::{
-    pending::Pending,
+    pending::{Lists, Pending},
     victim::{Victim, unlink_keys, unlink_stem},
 };
-use crate::{error::ErrorKind, observe::Problem};
+use crate::{error::ErrorKind, key::RedisKey, observe::Problem};
 
 const RETRY: Duration = Duration::from_millis(150);
 
@@ -24,9 +26,8 @@ const TICK: Duration = Duration::from_millis(10);
 /// How long delivery goes on after the last handle to the cache is dropped.
 const RETRY_AFTER_DROP: Duration = Duration::from_mins(1);
 
-/// A scan that is stuck for this long starts again if its stem has been queued anew. In a cluster with a
-/// shard away, the others then get the newer evictions.
-const STUCK_SCAN: Duration = Duration::from_secs(10);
+/// How many queued stems are scanned at once. One after another, the last could outlast other processes' grace.
+const SCANS_AT_ONCE: usize = 16;
 
 pub(super) async fn deliver(pending: Arc<Pending>) {
     tokio::select! {
@@ -74,51 +75,56 @@ async fn deliver_keys(pending: &Pending) -> Infallible {
 }
 
 async fn deliver_stems(pending: &Pending) -> Infallible {
+    let (mut attempts, mut busy) = (FuturesUnordered::new(), HashSet::default());
+    // Filled only when it is empty, so stems that keep failing can't hold back the others.
+    let mut waiting = Vec::new();
     loop {
-        let stems = pending.until(|lists| {
-            lists
-                .scans
-                .retain(|stem, _| lists.now.stems.contains_key(stem));
-            let stems: Vec<_> = lists.now.stems.keys().cloned().collect();
-            (!stems.is_empty()).then_some(stems)
-        });
-        let mut has_failed = false;
-        for stem in stems.await {
-            let mut scan = pending.change(|lists| {
-                let unfinished = lists.scans.remove(&stem);
-                unfinished.unwrap_or_else(|| lists.new_scan())
-            });
-            let result = unlink_stem(&pending.connection, &stem, &mut scan.sweep).await;
-            // Trying again would keep the prefix uncached for ever.
-            let result = result.or_else(|error| match error.kind() {
-                ErrorKind::Unsupported => {
-                    pending.report(&stem, Problem::Uncleared, error);
-                    Ok(())
-                }
-                _ => Err(error),
-            });
-            has_failed |= result.is_err();
-            pending.change(|lists| {
-                let is_outdated = lists
-                    .now
-                    .stems
-                    .get(&stem)
-                    .is_some_and(|mark| *mark > scan.mark);
-                if result.is_ok() {
-                    if lists.now.keys.is_empty() {
-                        lists.failure = None;
-                    }
-                    lists.now.remove(&Victim::Stem(stem), scan.mark);
-                } else if !is_outdated || scan.began.elapsed() < STUCK_SCAN {
-                    // A caller's newer scan covers more.
-                    lists.scans.entry(stem).or_insert(scan);
-                }
-            });
+        let idle_stems = |lists: &mut Lists| {
+            let stems = &lists.now.stems;
+            lists.scans.retain(|stem, _| stems.contains_key(stem));
+            let idle = stems.keys().filter(|stem| !busy.contains(*stem));
+            Some(idle.cloned().collect::<Vec<_>>()).filter(|idle| !idle.is_empty())
+        };
+        tokio::select! {
+            stems = pending.until(idle_stems), if waiting.is_empty() => waiting = stems,
+            Some(stem) = attempts.next() => {
+                busy.remove(&stem);
+            }
         }
-        if has_failed {
-            time::sleep(RETRY).await;
+        while busy.len() < SCANS_AT_ONCE
+            && let Some(stem) = waiting.pop()
+        {
+            busy.insert(stem.clone());
+            attempts.push(async move {
+                attempt_stem(pending, &stem).await;
+                stem
+            });
         }
     }
+}
+
+async fn attempt_stem(pending: &Pending, stem: &RedisKey) {
+    let Some(mut scan) = pending.change(|lists| lists.scan_for(stem)) else {
+        return;
+    };
+    match unlink_stem(&pending.connection, stem, &mut scan.sweep).await {
+        Ok(()) => {}
+        // Trying again would keep the prefix uncached for ever.
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            pending.report(stem, Problem::Uncleared, error);
+        }
+        Err(_) => {
+            // A scan that a caller has left meanwhile is newer, and covers more.
+            pending.change(|lists| _ = lists.scans.entry(stem.clone()).or_insert(scan));
+            return time::sleep(RETRY).await;
+        }
+    }
+    pending.change(|lists| {
+        if lists.now.keys.is_empty() {
+            lists.failure = None;
+        }
+        lists.now.remove(&Victim::Stem(stem.clone()), scan.mark);
+    });
 }
 
 async fn queue_second_evictions(pending: &Pending) -> Infallible {

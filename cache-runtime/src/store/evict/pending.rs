@@ -65,7 +65,6 @@ pub(super) struct Lists {
 /// A deletion of everything under a stem, which covers what was queued before it began.
 pub(in crate::store) struct Scan {
     pub(super) mark: Mark,
-    pub(super) began: Instant,
     pub sweep: Sweep,
 }
 
@@ -92,11 +91,21 @@ impl Lists {
         self.queue(due);
     }
 
+    /// The scan that will deliver the stem, if that is still queued. One that stopped halfway goes on, unless the
+    /// stem has been queued again since it began.
+    pub fn scan_for(&mut self, stem: &RedisKey) -> Option<Scan> {
+        let queued_at = *self.now.stems.get(stem)?;
+        let unfinished = self
+            .scans
+            .remove(stem)
+            .filter(|scan| scan.mark >= queued_at);
+        Some(unfinished.unwrap_or_else(|| self.new_scan()))
+    }
+
     pub fn new_scan(&mut self) -> Scan {
         self.latest_mark += 1;
         Scan {
             mark: self.latest_mark,
-            began: Instant::now(),
             sweep: Sweep::default(),
         }
     }
