@@ -2,7 +2,7 @@
 
 use super::{Report, SLACK, TIMEOUT, Violation};
 use crate::{
-    events::{ClientId, Fault, FaultKind, Outage},
+    events::{ClientId, Fault, FaultKind, Method, Outage},
     history::History,
     rows::Row,
     time::{MS, Micros, Span},
@@ -44,6 +44,14 @@ const UPDATE: Bounds = Bounds {
     waits_for_loads: false,
 };
 
+/// A `clear` takes a round trip for each page of its scan, and scans twice while slots move. So while Redis answers,
+/// nothing is promised about its time, and the bound only finds one that hangs.
+const CLEAR: Bounds = Bounds {
+    name: "clear",
+    always: 4 * TIMEOUT,
+    ..UPDATE
+};
+
 /// A helper whose reply is lost waits one more timeout for the chance to ask again.
 const HELPER: Bounds = Bounds {
     name: "helper call",
@@ -60,7 +68,11 @@ pub fn check(history: &History, report: &mut Report) {
     let updates = history.updates.values();
     let updates = updates.filter_map(|update| {
         Some((
-            &UPDATE,
+            if update.method == Method::Clear {
+                &CLEAR
+            } else {
+                &UPDATE
+            },
             update.client,
             Span::new(update.began, update.ended?),
             // An update waits for no lease, so the bound holds whichever shard it goes to.

@@ -5,7 +5,9 @@ use crate::{
     check::Violation::{
         EvictionNotDelivered, MemoryGrowth, NoRecovery, SecondLoad, SlowCall, WrongValue,
     },
-    events::{Answer, Event, Fault, FaultKind, Gauge, Grant, HelperCall, Outage, Read, Update},
+    events::{
+        Answer, Event, Fault, FaultKind, Gauge, Grant, HelperCall, Method, Outage, Read, Update,
+    },
     rows::Row,
     time::MS,
 };
@@ -130,6 +132,21 @@ fn hits_resume_within_two_seconds() {
     };
     passes(resuming(6000));
     fails(NoRecovery, resuming(6500));
+}
+
+#[test]
+fn a_clear_may_take_longer_except_in_an_outage() {
+    let clear = |from: u64, to: u64| {
+        Event::Update(Update {
+            method: Method::Clear,
+            began: from * MS,
+            ended: Some(to * MS),
+            ..eviction(Some(to))
+        })
+    };
+    passes([clear(0, 2000)]);
+    fails(SlowCall, [clear(0, 3000)]);
+    fails(SlowCall, [outage(), clear(1000, 2000)]);
 }
 
 #[test]
