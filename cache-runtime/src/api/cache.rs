@@ -119,7 +119,7 @@ impl Cache {
         let read = OneValue::begin(
             self.tiers(),
             Site::new(Prefix::Named(prefix)),
-            options.into(),
+            &mut options.into(),
             || key.into(),
         );
         read.finish(ErrorRule::NONE, Shape::FALLIBLE, load).await

@@ -55,8 +55,7 @@ impl StoredValue<'_> {
 #[derive(Clone)]
 pub(crate) struct ValueSettings {
     pub(crate) max_size: usize,
-    /// Empty without a transform.
-    pub(super) transform_name: &'static str,
+    pub(super) transform_name: Option<&'static str>,
     transform: Option<Arc<dyn Transform>>,
 }
 
@@ -64,20 +63,20 @@ impl ValueSettings {
     pub(crate) fn new(max_size: usize) -> Self {
         Self {
             max_size,
-            transform_name: "",
+            transform_name: None,
             transform: None,
         }
     }
 
     pub(crate) fn set_transform(&mut self, transform: impl Transform) {
-        self.transform_name = transform.name();
+        self.transform_name = Some(transform.name());
         self.transform = Some(Arc::new(transform));
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let least = self.transform.is_some().into();
         let what = "the length of the transform's name";
-        check_range(what, self.transform_name.len(), least..=32)
+        self.transform_name
+            .map_or(Ok(()), |name| check_range(what, name.len(), 1..=32))
     }
 
     /// `None` if the transform fails.

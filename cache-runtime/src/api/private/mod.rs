@@ -51,10 +51,12 @@ impl Read {
     pub fn begin<'a, V>(
         cache: Option<&Cache>,
         site: Site<'_>,
-        options: Options<'a, V>,
+        mut options: Options<'a, V>,
         key: impl FnOnce() -> TaggedKey,
     ) -> OneValue<'a, V> {
-        with_tiers(cache, |tiers| OneValue::begin(tiers, site, options, key))
+        with_tiers(cache, |tiers| {
+            OneValue::begin(tiers, site, &mut options, key)
+        })
     }
 }
 

@@ -126,7 +126,9 @@ async fn describe(
         });
 
     let stored_name = name_of(entry.codec);
-    let own_codec = stored_name.strip_suffix(&format!("/{}", settings.transform_name));
+    let own_codec = settings
+        .transform_name
+        .and_then(|name| stored_name.strip_suffix(name)?.strip_suffix('/'));
     let undone = own_codec.and_then(|codec| Some((codec, settings.value_of(entry, key)?.bytes)));
     let (codec, bytes) = undone.unwrap_or((&stored_name, body.value.into()));
     let fresh_for = now.until(entry.fresh_until);

@@ -36,12 +36,23 @@ pub(super) fn field_of(
 #[inline]
 pub(super) fn unless_probed<'de, V: Visitor<'de>, E: de::Error>(visitor: V) -> Result<V, E> {
     match QUESTION.get() {
-        Some((wanted, name)) if wanted == type_name::<V>() => {
-            _ = visitor.visit_map(OneKey::<E>(name, PhantomData));
-            Err(E::custom("probed"))
-        }
-        _ => Ok(visitor),
+        Some((wanted, name)) => answer(visitor, wanted, name),
+        None => Ok(visitor),
     }
+}
+
+/// Apart, so that an ordinary decode's code stays small.
+#[cold]
+fn answer<'de, V: Visitor<'de>, E: de::Error>(
+    visitor: V,
+    wanted: &str,
+    name: &'static str,
+) -> Result<V, E> {
+    if wanted != type_name::<V>() {
+        return Ok(visitor);
+    }
+    _ = visitor.visit_map(OneKey::<E>(name, PhantomData));
+    Err(E::custom("probed"))
 }
 
 struct OneKey<E>(&'static str, PhantomData<E>);

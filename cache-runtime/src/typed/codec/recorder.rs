@@ -32,10 +32,19 @@ pub(super) struct NameList {
     hash: u64,
 }
 
+impl NameList {
+    #[inline]
+    fn is(&self, names: &'static [&'static str], visitor: Option<&'static str>) -> bool {
+        ptr::eq(self.names, names) && self.visitor.map(str::as_ptr) == visitor.map(str::as_ptr)
+    }
+}
+
 #[derive(Default)]
 struct Recorder {
     /// The distinct lists, in the order in which they were met.
     lists: RefCell<SmallVec<[NameList; 4]>>,
+    /// The one that was met last. The items of a sequence tend to repeat it.
+    latest: Cell<Option<NameList>>,
     shape: Cell<u64>,
     depth: Cell<u32>,
 }
@@ -43,22 +52,30 @@ struct Recorder {
 impl Recorder {
     #[inline]
     fn note(&self, names: &'static [&'static str], visitor: Option<&'static str>) {
-        let mut lists = self.lists.borrow_mut();
-        let address = |name: Option<&str>| name.map(str::as_ptr);
-        let is_same = |list: &&NameList| {
-            ptr::eq(list.names, names) && address(list.visitor) == address(visitor)
+        let hash = match self.latest.get() {
+            Some(list) if list.is(names, visitor) => list.hash,
+            _ => self.look_up(names, visitor),
         };
-        let hash = lists.iter().find(is_same).map(|list| list.hash);
-        self.add(hash.unwrap_or_else(|| {
+        self.add(hash);
+    }
+
+    /// Gives the list's hash.
+    fn look_up(&self, names: &'static [&'static str], visitor: Option<&'static str>) -> u64 {
+        let mut lists = self.lists.borrow_mut();
+        let known = lists.iter().find(|list| list.is(names, visitor)).copied();
+        let list = known.unwrap_or_else(|| {
             let add = |hash, name: &&str| xxh3_64_with_seed(name.as_bytes(), hash);
             let hash = names.iter().fold(0, add);
-            lists.push(NameList {
+            let list = NameList {
                 names,
                 visitor,
                 hash,
-            });
-            hash
-        }));
+            };
+            lists.push(list);
+            list
+        });
+        self.latest.set(Some(list));
+        list.hash
     }
 
     /// It runs for every part of a value, so it is one multiplication. The result is stored: never change it.
