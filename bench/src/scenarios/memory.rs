@@ -31,7 +31,8 @@ const IN_MEMORY: Column = Column("more in used_memory", Unit::Bytes);
 const FLAT: f64 = 1.1;
 const KEYS: u64 = 20_000;
 const CALLS: u64 = 100_000;
-const OUTAGE: Duration = Duration::from_secs(1);
+/// Long enough for the outage to be noticed, and for the queue of evictions to fill a few times.
+const OUTAGE: Duration = Duration::from_secs(3);
 /// Small enough for `KEYS` to fill it.
 const LOCAL_CAPACITY: usize = 4 << 20;
 
