@@ -67,6 +67,24 @@ struct Named {
     key: TokenStream,
 }
 
+impl Named {
+    fn by_text(
+        plan: &Caching,
+        function: &Function,
+        site: TokenStream,
+        defaults: TokenStream,
+        key: TokenStream,
+    ) -> Self {
+        let runtime = &plan.common.runtime;
+        Self {
+            statements: quote!(),
+            site,
+            options: options(&plan.settings, defaults, runtime, is_output_named(function)),
+            key,
+        }
+    }
+}
+
 fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) -> TokenStream {
     let runtime = &plan.common.runtime;
     let (shape_name, call, entry_name) = (local("shape"), local("call"), local("entry"));
@@ -86,21 +104,10 @@ fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) ->
         key,
     } = match &plan.naming {
         Naming::Text { prefix, key, tags } => {
-            let (key, defaults) = (
-                tagged_key(key, tags, runtime),
-                output_check("options", &["shape"], &function, runtime),
-            );
-            Named {
-                statements: quote!(),
-                site: site(prefix.as_ref(), runtime),
-                options: options(
-                    &plan.settings,
-                    defaults,
-                    runtime,
-                    is_output_named(&function),
-                ),
-                key: quote!(|| #key),
-            }
+            let key = tagged_key(key, tags, runtime);
+            let defaults = output_check("options", &["shape"], &function, runtime);
+            let site = site(prefix.as_ref(), runtime);
+            Named::by_text(plan, &function, site, defaults, quote!(|| #key))
         }
         Naming::Typed { entry, own_options } => {
             let checks = own_options
@@ -208,21 +215,10 @@ fn batch(plan: &Caching, each: &Batch, errors: Errors, function: Function) -> To
         key,
     } = match &plan.naming {
         Naming::Text { prefix, key, tags } => {
-            let (key, defaults) = (
-                tagged_key(key, tags, runtime),
-                output_check("batch_options", &["map"], &function, runtime),
-            );
-            Named {
-                statements: quote!(),
-                site: site(prefix.as_ref(), runtime),
-                options: options(
-                    &plan.settings,
-                    defaults,
-                    runtime,
-                    is_output_named(&function),
-                ),
-                key: quote!(|#element| #key),
-            }
+            let key = tagged_key(key, tags, runtime);
+            let defaults = output_check("batch_options", &["map"], &function, runtime);
+            let site = site(prefix.as_ref(), runtime);
+            Named::by_text(plan, &function, site, defaults, quote!(|#element| #key))
         }
         Naming::Typed { entry, own_options } => {
             let (entry_name, id) = (local("entry"), local("id"));

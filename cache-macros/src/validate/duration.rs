@@ -102,9 +102,9 @@ fn parse(text: &str) -> Result<Duration, String> {
     // Lower case, or "5M" would be five months.
     humantime::parse_duration(&text.trim().to_lowercase()).map_err(|error| match error {
         humantime::DurationError::UnknownUnit { unit, .. } if !unit.is_empty() => {
-            format!("`{unit}` is no unit of time")
+            format!("`{unit}` isn't a unit of time")
         }
-        _ => format!("{text:?} is no duration"),
+        _ => format!("{text:?} isn't a duration"),
     })
 }
 

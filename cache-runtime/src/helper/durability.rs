@@ -56,7 +56,7 @@ impl Inspection {
         let Some(info) = self.ask::<String>("INFO", &[]).await else {
             return Vec::new();
         };
-        let info = ServerInfo::parse(&info);
+        let info = ServerInfo(info);
         let fsync_policy = if info.lacks_append_only_file() {
             None
         } else {

@@ -1,6 +1,6 @@
 //! Telling whether a server has restarted or been promoted since something was written.
 
-use super::{failure, wire::Frame};
+use super::{failure, info, wire::Frame};
 use crate::error::{Error, ErrorKind};
 
 /// A stretch of time in which a server has lost no write: the first 32 bits of its `master_replid`,
@@ -19,15 +19,12 @@ impl Era {
             ));
         };
         let is_denied = matches!(reply.refusal(), Some(("ERR" | "NOPERM", _)));
-        let info: String = match failure::accepted(reply) {
+        let about: String = match failure::accepted(reply) {
             Err(refusal) if is_denied => return Err(unknown(&refusal.to_string())),
             reply => failure::parse(reply?)?,
         };
-        let era = |line: &str| {
-            let id = line.strip_prefix("master_replid:")?;
-            u32::from_str_radix(id.get(..8)?, 16).ok()
-        };
-        let era = info.lines().find_map(era);
+        let id = info::field(&about, "master_replid");
+        let era = id.and_then(|id| u32::from_str_radix(id.get(..8)?, 16).ok());
         era.map(Self)
             .ok_or_else(|| unknown("this server doesn't show it"))
     }

@@ -1,21 +1,19 @@
 //! What a server says about itself in `INFO`.
 
-use std::collections::HashMap;
+/// The value of one line in a reply to `INFO`.
+pub(super) fn field<'a>(reply: &'a str, name: &str) -> Option<&'a str> {
+    let value = |line: &'a str| line.strip_prefix(name)?.strip_prefix(':');
+    reply.lines().find_map(value)
+}
 
-pub(crate) struct ServerInfo(HashMap<String, String>);
+/// A whole reply.
+#[cfg(any(feature = "admin", feature = "serial", feature = "stock"))]
+pub(crate) struct ServerInfo(pub(crate) String);
 
+#[cfg(any(feature = "admin", feature = "serial", feature = "stock"))]
 impl ServerInfo {
-    pub(crate) fn parse(reply: &str) -> Self {
-        let fields = reply.lines().filter_map(|line| line.split_once(':'));
-        Self(
-            fields
-                .map(|(name, value)| (name.into(), value.into()))
-                .collect(),
-        )
-    }
-
     pub(crate) fn field(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        field(&self.0, name)
     }
 
     pub(crate) fn lacks_append_only_file(&self) -> bool {

@@ -226,13 +226,23 @@ impl Connection {
     ///
     /// After an error, calling this again with the same `sweep` goes on where it stopped.
     pub(crate) async fn unlink_all(&self, stem: &[u8], sweep: &mut Sweep) -> Result<(), Error> {
-        self.scan(stem, sweep, |keys| self.unlink(keys)).await
+        let unlink_page = |keys: Vec<Vec<u8>>| async move {
+            let replies = self.run_for_each("UNLINK", &keys).await;
+            replies.into_iter().try_for_each(|reply| reply.map(drop))
+        };
+        self.scan(stem, sweep, unlink_page).await
     }
 
-    pub(crate) async fn unlink(&self, keys: Vec<Vec<u8>>) -> Result<(), Error> {
-        let unlinks = keys.iter().map(|key| Command::new("UNLINK").key(key));
-        let replies = self.run(unlinks.collect()).await;
-        replies.into_iter().try_for_each(|reply| reply.map(drop))
+    /// Sends a command that takes one key, once for each key.
+    pub(crate) async fn run_for_each(
+        &self,
+        command: &'static str,
+        keys: &[impl AsRef<[u8]>],
+    ) -> Replies {
+        let commands = keys
+            .iter()
+            .map(|key| Command::new(command).key(key.as_ref()));
+        self.run(commands.collect()).await
     }
 
     /// Hands `act` the keys that start with `stem`, a page at a time. A key may come twice.

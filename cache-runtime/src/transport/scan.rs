@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::{failure, pipe::CHUNK, server::RemoteServer, wire::Command};
+use super::{failure, info, pipe::CHUNK, server::RemoteServer, wire::Command};
 use crate::error::{Error, ErrorKind};
 
 /// How far a scan has got.
@@ -58,14 +58,12 @@ impl Cursor {
         }
         let mut replies = server.run(commands).await.into_iter();
         let (next, keys) = failure::parse_only(replies.next()).map_err(explain)?;
-        let info = failure::parse_only::<String>(replies);
-        self.is_info_denied |= info.as_ref().is_err_and(|e| e.kind() == ErrorKind::Refused);
-        let run_id = |line: &str| Some(line.strip_prefix("run_id:")?.to_owned());
-        Ok((
-            next,
-            keys,
-            info.unwrap_or_default().lines().find_map(run_id),
-        ))
+        let about = failure::parse_only::<String>(replies);
+        self.is_info_denied |= about
+            .as_ref()
+            .is_err_and(|e| e.kind() == ErrorKind::Refused);
+        let run_id = info::field(&about.unwrap_or_default(), "run_id").map(str::to_owned);
+        Ok((next, keys, run_id))
     }
 }
 

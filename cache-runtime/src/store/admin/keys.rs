@@ -95,8 +95,7 @@ async fn ask_each(
     command: &'static str,
     keys: &[Vec<u8>],
 ) -> Vec<Result<u64, Error>> {
-    let commands = keys.iter().map(|key| Command::new(command).key(key));
-    let replies = connection.run(commands.collect()).await;
+    let replies = connection.run_for_each(command, keys).await;
     replies
         .into_iter()
         .map(|reply| transport::parse(reply?))

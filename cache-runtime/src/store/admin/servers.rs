@@ -39,7 +39,7 @@ pub(super) async fn survey(connection: &Connection) -> Vec<Surveyed> {
         let own_settings = settings.iter().find(|settings| settings.address == address);
         let fsync =
             own_settings.and_then(|own| own.answer.as_ref().ok()?.get("appendfsync").cloned());
-        let info = answer.map(|reply| ServerInfo::parse(&reply));
+        let info = answer.map(ServerInfo);
         let field = |name| info.as_ref().ok()?.field(name);
         let valkey = field("valkey_version").map(|number| format!("Valkey {number}"));
         let facts = ServerFacts {

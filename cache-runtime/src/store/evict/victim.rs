@@ -3,7 +3,7 @@
 use crate::{
     error::Error,
     key::RedisKey,
-    transport::{Command, Connection, Sweep},
+    transport::{Connection, Sweep},
 };
 
 /// Tags belong to no prefix, so their problems are counted under this name.
@@ -31,8 +31,7 @@ pub(in crate::store) async fn unlink_keys(
     connection: &Connection,
     keys: &[RedisKey],
 ) -> Vec<Result<(), Error>> {
-    let unlinks = keys.iter().map(|key| Command::new("UNLINK").key(key));
-    let replies = connection.run(unlinks.collect()).await;
+    let replies = connection.run_for_each("UNLINK", keys).await;
     // Local copies go after the entry, or one could be filled from it again.
     for key in keys {
         connection.invalidate(key);
