@@ -3,7 +3,7 @@
 use std::any::type_name;
 
 use super::{
-    Codec, CodecError, TooLarge,
+    Codec, CodecError, TooLarge, field_probe,
     fingerprint::{self, Fingerprint},
     lost_fields,
     outline::Outline,
@@ -100,7 +100,8 @@ impl<T> Coder<T> {
             return Err(Refusal::Oversized(bytes.len()));
         }
         let decode = || (self.read)(&bytes, limit);
-        let copy = decode().map_err(|error| match error.downcast_ref() {
+        let (copy, structs) = field_probe::with_structs(decode);
+        let copy = copy.map_err(|error| match error.downcast_ref() {
             Some(TooLarge(size)) => Refusal::Oversized(*size),
             None => failed("the codec can't read back"),
         })?;
@@ -111,7 +112,7 @@ impl<T> Coder<T> {
             return Err(Refusal::Unfaithful(cause));
         }
         let lost_field = || {
-            let path = lost_fields::find(&copy.lists, &outline, &|| drop(decode()))?;
+            let path = lost_fields::find(&structs, &outline, &|| drop(decode()))?;
             Some(format!("`{path}` is never written, so a hit would lack it"))
         };
         let loss = match check {

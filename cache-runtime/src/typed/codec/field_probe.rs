@@ -1,16 +1,49 @@
-//! Telling which of a struct's names are aliases of one field. serde's lists don't say.
+//! Asking a decode which structs it meets, and which of a struct's names are aliases of one field.
 //!
-//! A derived visitor reads each key into an enum with one variant for each field. So a decode is run as far as
-//! the struct, and its visitor is given one name. Two names are aliases if they give the same variant.
+//! serde's lists don't say the latter. But a derived visitor reads each key into an enum with one variant for each
+//! field. So a decode is run as far as the struct, and its visitor is given one name. Two names are aliases if they
+//! give the same variant.
+//!
+//! A codec can't pass state to a decode, so questions and answers go through the thread.
 
-use std::{any::type_name, cell::Cell, hash::BuildHasher, marker::PhantomData, mem};
+use std::{
+    any::type_name,
+    cell::{Cell, RefCell},
+    hash::BuildHasher,
+    marker::PhantomData,
+    mem, ptr,
+};
 
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor, value::StrDeserializer};
 
+/// A struct as a decode meets it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct SeenStruct {
+    /// The type name of its visitor, which tells structs with the same fields apart.
+    pub visitor: &'static str,
+    /// Of its fields, aliases included.
+    pub names: &'static [&'static str],
+}
+
+#[derive(Clone, Copy)]
+enum Question {
+    WhichStructs,
+    WhichField {
+        visitor: &'static str,
+        name: &'static str,
+    },
+}
+
 thread_local! {
-    /// A visitor's type name, and the name to give it.
-    static QUESTION: Cell<Option<(&'static str, &'static str)>> = const { Cell::new(None) };
-    static ANSWER: Cell<Option<u64>> = const { Cell::new(None) };
+    static QUESTION: Cell<Option<Question>> = const { Cell::new(None) };
+    static STRUCTS: RefCell<Vec<SeenStruct>> = const { RefCell::new(Vec::new()) };
+    static FIELD: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// What `decode` gives, and the distinct structs in the order in which it met them.
+pub(super) fn with_structs<T>(decode: impl FnOnce() -> T) -> (T, Vec<SeenStruct>) {
+    STRUCTS.with_borrow_mut(Vec::clear);
+    (ask(Question::WhichStructs, decode), STRUCTS.take())
 }
 
 /// A number that stands for the field which `name` names. `decode` must get to a struct with this visitor.
@@ -19,6 +52,11 @@ pub(super) fn field_of(
     name: &'static str,
     decode: &dyn Fn(),
 ) -> Option<u64> {
+    ask(Question::WhichField { visitor, name }, decode);
+    FIELD.take()
+}
+
+fn ask<T>(question: Question, decode: impl FnOnce() -> T) -> T {
     /// Also after a panic in the user's `Deserialize`.
     struct Reset;
     impl Drop for Reset {
@@ -27,16 +65,18 @@ pub(super) fn field_of(
         }
     }
     let _reset = Reset;
-    QUESTION.set(Some((visitor, name)));
-    decode();
-    ANSWER.take()
+    QUESTION.set(Some(question));
+    decode()
 }
 
-/// Gives the visitor back, unless it is the one in question. Then the decode ends here.
+/// Gives the visitor back, unless one of its fields is in question. Then the decode ends here.
 #[inline]
-pub(super) fn unless_probed<'de, V: Visitor<'de>, E: de::Error>(visitor: V) -> Result<V, E> {
+pub(super) fn unless_probed<'de, V: Visitor<'de>, E: de::Error>(
+    visitor: V,
+    names: &'static [&'static str],
+) -> Result<V, E> {
     match QUESTION.get() {
-        Some((wanted, name)) => answer(visitor, wanted, name),
+        Some(question) => answer(question, visitor, names),
         None => Ok(visitor),
     }
 }
@@ -44,15 +84,32 @@ pub(super) fn unless_probed<'de, V: Visitor<'de>, E: de::Error>(visitor: V) -> R
 /// Apart, so that an ordinary decode's code stays small.
 #[cold]
 fn answer<'de, V: Visitor<'de>, E: de::Error>(
+    question: Question,
     visitor: V,
-    wanted: &str,
-    name: &'static str,
+    names: &'static [&'static str],
 ) -> Result<V, E> {
-    if wanted != type_name::<V>() {
-        return Ok(visitor);
+    match question {
+        Question::WhichStructs => note_struct(type_name::<V>(), names),
+        Question::WhichField {
+            visitor: wanted,
+            name,
+        } if wanted == type_name::<V>() => {
+            _ = visitor.visit_map(OneKey::<E>(name, PhantomData));
+            return Err(E::custom("probed"));
+        }
+        Question::WhichField { .. } => {}
     }
-    _ = visitor.visit_map(OneKey::<E>(name, PhantomData));
-    Err(E::custom("probed"))
+    Ok(visitor)
+}
+
+fn note_struct(visitor: &'static str, names: &'static [&'static str]) {
+    // By address, because this runs for every item of a list.
+    let is_same = |seen: &SeenStruct| ptr::eq(seen.names, names) && ptr::eq(seen.visitor, visitor);
+    STRUCTS.with_borrow_mut(|structs| {
+        if !structs.iter().any(is_same) {
+            structs.push(SeenStruct { visitor, names });
+        }
+    });
 }
 
 struct OneKey<E>(&'static str, PhantomData<E>);
@@ -63,7 +120,7 @@ impl<'de, E: de::Error> MapAccess<'de> for OneKey<E> {
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, E> {
         let field = seed.deserialize(StrDeserializer::<E>::new(self.0))?;
         let hasher = foldhash::quality::FixedState::default();
-        ANSWER.set(Some(hasher.hash_one(mem::discriminant(&field))));
+        FIELD.set(Some(hasher.hash_one(mem::discriminant(&field))));
         Err(E::custom("probed"))
     }
 

@@ -7,39 +7,36 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-use super::{field_probe::field_of, outline::Outline, recorder::NameList};
-
-/// A visitor's type name, and its struct's names.
-type StructName = (&'static str, &'static [&'static str]);
+use super::{
+    field_probe::{SeenStruct, field_of},
+    outline::Outline,
+};
 
 /// Whether a field is never written is a fact about its type, so it is found out once.
-static KNOWN: LazyLock<RwLock<HashMap<StructName, Option<&str>>>> = LazyLock::new(RwLock::default);
+static KNOWN: LazyLock<RwLock<HashMap<SeenStruct, Option<&str>>>> = LazyLock::new(RwLock::default);
 
-/// The path of such a field. `lists` are from decoding the value, which `decode` does again.
+/// The path of such a field. `structs` are from decoding the value, which `decode` does again.
 pub(super) fn find(
-    lists: &[NameList],
+    structs: &[SeenStruct],
     outline: &dyn Fn() -> Outline,
     decode: &dyn Fn(),
 ) -> Option<String> {
-    lists.iter().find_map(|list| {
-        // Generators such as protobuf's write their own visitors, and leave out fields that have their default.
-        let visitor = list
-            .visitor
-            .filter(|visitor| visitor.contains("__Visitor"))?;
-        let known = KNOWN.read().get(&(visitor, list.names)).copied();
+    // Generators such as protobuf's write their own visitors, and leave out fields that have their default.
+    let is_derived = |seen: &&SeenStruct| seen.visitor.contains("__Visitor");
+    structs.iter().filter(is_derived).find_map(|&seen| {
+        let known = KNOWN.read().get(&seen).copied();
         let name = known.unwrap_or_else(|| {
-            let name = never_written(visitor, list.names, &outline(), decode);
-            KNOWN.write().insert((visitor, list.names), name);
+            let name = never_written(seen, &outline(), decode);
+            KNOWN.write().insert(seen, name);
             name
         })?;
-        let (path, _) = outline().struct_like(list.names)?;
+        let (path, _) = outline().struct_like(seen.names)?;
         Some(format!("{path}.{name}"))
     })
 }
 
 fn never_written(
-    visitor: &'static str,
-    names: &'static [&'static str],
+    SeenStruct { visitor, names }: SeenStruct,
     outline: &Outline,
     decode: &dyn Fn(),
 ) -> Option<&'static str> {

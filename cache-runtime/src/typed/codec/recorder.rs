@@ -4,17 +4,12 @@
 //!
 //! With `TYPED`, for a positional format, the hash also covers which type each part is decoded as.
 
-use std::{
-    any::type_name,
-    cell::{Cell, RefCell},
-    fmt, ptr,
-};
+use std::{cell::Cell, fmt, ptr};
 
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess,
     VariantAccess, Visitor,
 };
-use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::field_probe;
@@ -24,60 +19,41 @@ use crate::protocol::ValueShape;
 const MAX_DEPTH: u32 = 200;
 
 /// The names of one struct's fields or one enum's variants, aliases included.
-#[derive(Clone, Copy)]
-pub(super) struct NameList {
-    pub names: &'static [&'static str],
-    /// For a struct, the type name of its visitor, which tells structs with the same fields apart.
-    pub visitor: Option<&'static str>,
-    hash: u64,
+type Names = &'static [&'static str];
+
+const REMEMBERED_LISTS: usize = 128;
+
+thread_local! {
+    /// The hashes of recent lists, each at a place that its address decides. Hashing the names
+    /// again for every value would slow small hits.
+    static HASHES: [Cell<(Names, u64)>; REMEMBERED_LISTS] =
+        const { [const { Cell::new((&[], 0)) }; REMEMBERED_LISTS] };
 }
 
-impl NameList {
-    #[inline]
-    fn is(&self, names: &'static [&'static str], visitor: Option<&'static str>) -> bool {
-        ptr::eq(self.names, names) && self.visitor.map(str::as_ptr) == visitor.map(str::as_ptr)
-    }
+#[inline]
+fn hash_of(names: Names) -> u64 {
+    let place = names.as_ptr().addr() / size_of::<&str>() % REMEMBERED_LISTS;
+    HASHES.with(|hashes| match hashes[place].get() {
+        (known, hash) if ptr::eq(known, names) => hash,
+        _ => hash_and_remember(names, &hashes[place]),
+    })
+}
+
+#[cold]
+fn hash_and_remember(names: Names, place: &Cell<(Names, u64)>) -> u64 {
+    let add = |hash, name: &&str| xxh3_64_with_seed(name.as_bytes(), hash);
+    let hash = names.iter().fold(0, add);
+    place.set((names, hash));
+    hash
 }
 
 #[derive(Default)]
 struct Recorder {
-    /// The distinct lists, in the order in which they were met.
-    lists: RefCell<SmallVec<[NameList; 4]>>,
-    /// The one that was met last. The items of a sequence tend to repeat it.
-    latest: Cell<Option<NameList>>,
     shape: Cell<u64>,
     depth: Cell<u32>,
 }
 
 impl Recorder {
-    #[inline]
-    fn note(&self, names: &'static [&'static str], visitor: Option<&'static str>) {
-        let hash = match self.latest.get() {
-            Some(list) if list.is(names, visitor) => list.hash,
-            _ => self.look_up(names, visitor),
-        };
-        self.add(hash);
-    }
-
-    /// Gives the list's hash.
-    fn look_up(&self, names: &'static [&'static str], visitor: Option<&'static str>) -> u64 {
-        let mut lists = self.lists.borrow_mut();
-        let known = lists.iter().find(|list| list.is(names, visitor)).copied();
-        let list = known.unwrap_or_else(|| {
-            let add = |hash, name: &&str| xxh3_64_with_seed(name.as_bytes(), hash);
-            let hash = names.iter().fold(0, add);
-            let list = NameList {
-                names,
-                visitor,
-                hash,
-            };
-            lists.push(list);
-            list
-        });
-        self.latest.set(Some(list));
-        list.hash
-    }
-
     /// It runs for every part of a value, so it is one multiplication. The result is stored: never change it.
     #[inline]
     fn add(&self, part: u64) {
@@ -89,7 +65,6 @@ impl Recorder {
 pub(super) struct Decoded<T> {
     pub value: T,
     pub shape: ValueShape,
-    pub lists: SmallVec<[NameList; 4]>,
 }
 
 /// Decodes as `T` does, with any codec, and notes the shape on the way.
@@ -103,7 +78,6 @@ impl<'de, T: Deserialize<'de>, const TYPED: bool> Deserialize<'de> for Recorded<
         Ok(Self(Decoded {
             value,
             shape: ValueShape(recorder.shape.get()),
-            lists: recorder.lists.into_inner(),
         }))
     }
 }
@@ -193,8 +167,8 @@ impl<'de, D: Deserializer<'de>, const TYPED: bool> Deserializer<'de> for Tap<'_,
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.1.note(fields, Some(type_name::<V>()));
-        let visitor = self.around(field_probe::unless_probed(visitor)?);
+        self.1.add(hash_of(fields));
+        let visitor = self.around(field_probe::unless_probed(visitor, fields)?);
         self.deeper(|inner| inner.deserialize_struct(name, fields, visitor))
     }
 
@@ -205,7 +179,7 @@ impl<'de, D: Deserializer<'de>, const TYPED: bool> Deserializer<'de> for Tap<'_,
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.1.note(variants, None);
+        self.1.add(hash_of(variants));
         let visitor = self.around(visitor);
         self.deeper(|inner| inner.deserialize_enum(name, variants, visitor))
     }
@@ -350,9 +324,27 @@ impl<'de, A: VariantAccess<'de>, const TYPED: bool> VariantAccess<'de> for Tap<'
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, A::Error> {
-        self.1.note(fields, Some(type_name::<V>()));
-        let visitor = field_probe::unless_probed(visitor)?;
+        self.1.add(hash_of(fields));
+        let visitor = field_probe::unless_probed(visitor, fields)?;
         self.0
             .struct_variant(fields, Tap::<_, TYPED>(visitor, self.1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_that_share_a_place_keep_their_own_hashes() {
+        let names: Vec<&str> = (0..REMEMBERED_LISTS + 2)
+            .map(|number| &*number.to_string().leak())
+            .collect();
+        let names: Names = names.leak();
+        let lists = [&names[..2], &names[..1], &names[REMEMBERED_LISTS..]];
+        for list in lists.into_iter().cycle().take(6) {
+            let expected = hash_and_remember(list, &Cell::default());
+            assert_eq!([hash_of(list), hash_of(list)], [expected; 2]);
+        }
     }
 }
