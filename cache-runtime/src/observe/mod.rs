@@ -222,6 +222,8 @@ impl Meter {
         match event {
             ReadOutcome::Miss => _ = self.misses_in_a_row.fetch_add(1, Relaxed),
             ReadOutcome::LocalHit | ReadOutcome::Bypass => {}
+            // Every call reads it, so a needless write would slow the other threads.
+            _ if self.misses_in_a_row() == 0 => {}
             _ => self.misses_in_a_row.store(0, Relaxed),
         }
         tracing::trace!(

@@ -103,14 +103,14 @@ impl Encoding {
     }
 
     #[inline]
-    fn name(self) -> [&'static [u8]; 3] {
-        let (separator, transform) = self.transform.map_or(("", ""), |name| ("/", name));
-        [self.codec, separator, transform].map(str::as_bytes)
-    }
-
-    #[inline]
     pub(crate) fn wrote(self, entry: &Header<'_>) -> bool {
-        self.version == entry.version && self.name().into_iter().flatten().eq(entry.codec)
+        let after_codec = entry.codec.strip_prefix(self.codec.as_bytes());
+        self.version == entry.version
+            && match (after_codec, self.transform) {
+                (Some([]), None) => true,
+                (Some([b'/', name @ ..]), Some(transform)) => name == transform.as_bytes(),
+                _ => false,
+            }
     }
 
     /// Orders any two encodings in the same way in every process: by version first.
@@ -124,10 +124,12 @@ impl Encoding {
     )]
     pub(crate) fn stamp(self, tags: &[Token]) -> Stamp {
         let mut stamp = Stamp::from_slice(&self.version.to_be_bytes());
-        let name = self.name();
-        stamp.push(name.iter().map(|part| part.len() as u8).sum());
-        for part in name {
-            stamp.extend_from_slice(part);
+        let after_codec = self.transform.map_or(0, |name| 1 + name.len());
+        stamp.push((self.codec.len() + after_codec) as u8);
+        stamp.extend_from_slice(self.codec.as_bytes());
+        if let Some(transform) = self.transform {
+            stamp.push(b'/');
+            stamp.extend_from_slice(transform.as_bytes());
         }
         stamp.push(tags.len() as u8);
         for tag in tags {
@@ -164,6 +166,7 @@ pub(crate) struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
+    #[inline]
     pub(crate) fn parse(entry: &'a [u8]) -> Option<Self> {
         let mut rest = entry;
         let kind = match take(&mut rest)? {
@@ -288,6 +291,30 @@ mod tests {
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     use super::*;
+
+    #[test]
+    fn an_encoding_knows_its_own_entries_only() {
+        let encodings = [
+            (0, "json", None),
+            (1, "json", None),
+            (0, "json5", None),
+            (0, "json", Some("key")),
+            (0, "json", Some("key2")),
+            (0, "postcard", Some("key")),
+        ]
+        .map(|(version, codec, transform)| Encoding {
+            version,
+            codec,
+            transform,
+        });
+        for writer in encodings {
+            let entry = lease_entry(Token::NONE, &writer.stamp(&[]));
+            let header = Header::parse(&entry).unwrap();
+            for reader in encodings {
+                assert_eq!(reader.wrote(&header), reader == writer, "{reader:?}");
+            }
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig {

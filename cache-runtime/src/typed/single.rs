@@ -36,7 +36,8 @@ impl<'a, V> OneValue<'a, V> {
         let Some(reader) = Reader::new(tiers, site, options, 1) else {
             return Self(Stage::Uncached);
         };
-        let (key, trace) = (key(), reader.trace());
+        let key = key();
+        let trace = reader.trace();
         if let Some(trace) = &trace {
             trace.note_key(key.key());
         }

@@ -29,7 +29,8 @@ type OldValues = Vec<(usize, StoredValue<'static>)>;
 
 /// The keys of a call whose body has to run. Dropping it releases their leases.
 pub(crate) struct Load {
-    call: Lookup,
+    /// Boxed, because a hit would otherwise copy the room for it.
+    call: Box<Lookup>,
     began: Instant,
     /// With `cascade`.
     inputs: Option<Arc<Inputs>>,
@@ -63,7 +64,7 @@ impl Load {
         Self {
             inputs: call.sources.cascade.then(inputs),
             began: Instant::now(),
-            call,
+            call: Box::new(call),
         }
     }
 
