@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cache_runtime::{ConnectionState, Eviction, key, serial::Serial, stock::Stock};
-use tests::{Cluster, eventually};
+use tests::{Cluster, eventually, within};
 
 use crate::shop::{Shop, id_on, reserve};
 
@@ -63,6 +63,39 @@ async fn the_other_shards_go_on_caching_and_evicting() {
     let left = cache.shutdown(Duration::from_secs(20)).await.undelivered;
     assert!(left.is_empty() && cluster.keys().is_empty(), "{left:?}");
     shop.until_hit(&cache, lost).await;
+}
+
+#[tokio::test]
+async fn a_frozen_shard_holds_back_no_queued_eviction_of_another() {
+    let cluster = Cluster::with_config(false, &[("cluster-node-timeout", "60000")]).await;
+    // Longer than `eventually` waits, so the frozen node owes its reply all along.
+    let builder = cluster.builder().timeout(Duration::from_mins(1));
+    let (cache, shop) = (builder.build().unwrap(), Shop::default());
+    let ids @ [live, frozen] = [0, 2].map(|node| id_on(&cluster, "price", node));
+    shop.prices(&cache, &ids).await;
+    assert_eq!((cluster.keys().len(), shop.new_reads()), (2, 2));
+    cluster.nodes[2].freeze();
+
+    // A dropped guard's evictions go through the queue: first beside the frozen node's, and then behind it.
+    for ids in [&[frozen, live][..], &[live]] {
+        let mut guard = cache.eviction_guard();
+        for id in ids {
+            guard.evict("price", key!(id));
+        }
+        drop(guard);
+        eventually("it arrives", async || cluster.nodes[0].keys().is_empty()).await;
+        for _ in 0..2 {
+            within(Duration::from_secs(20), shop.price(&cache, live)).await;
+        }
+        assert_eq!(shop.new_reads(), 1, "the live key is cached again");
+    }
+
+    cluster.nodes[2].thaw();
+    let left = cache.shutdown(Duration::from_secs(20)).await.undelivered;
+    assert!(
+        left.is_empty() && cluster.nodes[2].keys().is_empty(),
+        "{left:?}"
+    );
 }
 
 #[tokio::test]

@@ -1,9 +1,10 @@
 //! The background task that delivers queued evictions.
 //!
-//! Keys, stems and second evictions each have a loop of their own, so that a long scan delays no key.
+//! Keys, their retries, stems and second evictions each have a loop of their own, so that a long scan delays no key.
 
 use std::{
     convert::Infallible,
+    slice,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,10 +14,16 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time;
 
 use super::{
+    backlog::Mark,
     pending::{Lists, Pending},
     victim::{Victim, unlink_keys, unlink_stem},
 };
-use crate::{error::ErrorKind, key::RedisKey, observe::Problem};
+use crate::{
+    error::{Error, ErrorKind},
+    key::RedisKey,
+    observe::Problem,
+    transport::missing_reply,
+};
 
 const RETRY: Duration = Duration::from_millis(150);
 
@@ -26,51 +33,67 @@ const TICK: Duration = Duration::from_millis(10);
 /// How long delivery goes on after the last handle to the cache is dropped.
 const RETRY_AFTER_DROP: Duration = Duration::from_mins(1);
 
+/// How many queued keys are on their way at once.
+const KEYS_AT_ONCE: usize = 1000;
+
 /// How many queued stems are scanned at once. One after another, the last could outlast other processes' grace.
 const SCANS_AT_ONCE: usize = 16;
 
 pub(super) async fn deliver(pending: Arc<Pending>) {
     tokio::select! {
         _ = deliver_keys(&pending) => {}
+        _ = retry_keys(&pending) => {}
         _ = deliver_stems(&pending) => {}
         _ = queue_second_evictions(&pending) => {}
         () = outlive_the_cache(&pending) => {}
     }
 }
 
+/// Each key has an attempt of its own, so a shard that doesn't answer holds back no other shard's keys.
 async fn deliver_keys(pending: &Pending) -> Infallible {
+    let mut attempts = FuturesUnordered::new();
     loop {
-        let (keys, mark) = pending
-            .until(|lists| {
-                let keys: Vec<_> = lists.now.keys.keys().cloned().collect();
-                (!keys.is_empty()).then_some((keys, lists.latest_mark))
-            })
-            .await;
-        let results = unlink_keys(&pending.connection, &keys).await;
-        let has_failed = pending.change(|lists| {
-            lists.failure = None;
-            for (key, result) in keys.into_iter().zip(results) {
-                match result {
-                    Ok(()) => {
-                        lists.failed_keys.remove(&key);
-                        lists.now.remove(&Victim::Key(key), mark);
-                    }
-                    Err(error) => {
-                        // It may have been widened meanwhile.
-                        if lists.now.keys.contains_key(&key) {
-                            lists.failed_keys.insert(key);
-                        }
-                        lists.failure = Some(error);
-                    }
-                }
+        let room = KEYS_AT_ONCE - attempts.len();
+        let ended = async { attempts.by_ref().ready_chunks(KEYS_AT_ONCE).next().await };
+        tokio::select! {
+            (keys, mark) = pending.until(|lists| lists.take_unsent(room)) => {
+                attempts.extend(keys.into_iter().map(|key| attempt_key(pending, key, mark)));
             }
-            let left = lists.now.keys.len();
-            lists.now.keys.shrink_to(2 * left + 1024);
-            lists.failure.is_some()
-        });
-        if has_failed {
-            time::sleep(RETRY).await;
+            Some(ended) = ended => pending.change(|lists| settle(lists, ended)),
         }
+    }
+}
+
+struct KeyAttempt {
+    key: RedisKey,
+    mark: Mark,
+    result: Result<(), Error>,
+}
+
+async fn attempt_key(pending: &Pending, key: RedisKey, mark: Mark) -> KeyAttempt {
+    let mut results = unlink_keys(&pending.connection, slice::from_ref(&key)).await;
+    let result = results.pop().unwrap_or_else(|| Err(missing_reply()));
+    KeyAttempt { key, mark, result }
+}
+
+fn settle(lists: &mut Lists, attempts: Vec<KeyAttempt>) {
+    for KeyAttempt { key, mark, result } in attempts {
+        match result {
+            Ok(()) => lists.note_delivered(key, mark),
+            Err(error) => lists.note_failed(key, error),
+        }
+    }
+    let left = lists.now.keys.len();
+    lists.now.keys.shrink_to(2 * left + 1024);
+}
+
+async fn retry_keys(pending: &Pending) -> Infallible {
+    loop {
+        pending
+            .until(|lists| lists.has_keys_to_retry().then_some(()))
+            .await;
+        time::sleep(RETRY).await;
+        pending.change(Lists::retry_keys);
     }
 }
 

@@ -55,9 +55,13 @@ pub(super) struct Lists {
     pub later: VecDeque<(Instant, Victim)>,
     /// The scans that stopped halfway, by stem.
     pub scans: HashMap<RedisKey, Scan>,
+    /// Each queued key is in one of these two, or on its way to Redis. So a key that is queued again and again
+    /// has one attempt at a time.
+    unsent: VecDeque<RedisKey>,
+    to_retry: Vec<RedisKey>,
     /// Those of the queued keys that have been tried without success.
     pub failed_keys: HashSet<RedisKey>,
-    /// Why the last attempt failed, if it did.
+    /// The latest failure, until the keys that failed have been delivered.
     pub failure: Option<Error>,
     pub is_cache_dropped: bool,
 }
@@ -76,8 +80,48 @@ impl Lists {
     pub fn queue(&mut self, victims: impl IntoIterator<Item = Victim>) {
         self.latest_mark += 1;
         for victim in victims {
+            if let Victim::Key(key) = &victim
+                && !self.now.keys.contains_key(key)
+            {
+                self.unsent.push_back(key.clone());
+            }
             self.now.insert(victim, self.latest_mark);
         }
+    }
+
+    /// The keys to send next, if there are any, and the mark up to which that delivers them.
+    pub fn take_unsent(&mut self, most: usize) -> Option<(Vec<RedisKey>, Mark)> {
+        let keys: Vec<_> = self.unsent.drain(..most.min(self.unsent.len())).collect();
+        (!keys.is_empty()).then_some((keys, self.latest_mark))
+    }
+
+    pub fn note_delivered(&mut self, key: RedisKey, mark: Mark) {
+        self.failed_keys.remove(&key);
+        // Success with one key says nothing about those of another shard.
+        if self.failed_keys.is_empty() {
+            self.failure = None;
+        }
+        self.now.remove(&Victim::Key(key.clone()), mark);
+        if self.now.keys.contains_key(&key) {
+            self.unsent.push_back(key);
+        }
+    }
+
+    pub fn note_failed(&mut self, key: RedisKey, failure: Error) {
+        // It may have been widened meanwhile.
+        if self.now.keys.contains_key(&key) {
+            self.failed_keys.insert(key.clone());
+            self.to_retry.push(key);
+        }
+        self.failure = Some(failure);
+    }
+
+    pub fn has_keys_to_retry(&self) -> bool {
+        !self.to_retry.is_empty()
+    }
+
+    pub fn retry_keys(&mut self) {
+        self.unsent.extend(self.to_retry.drain(..));
     }
 
     /// Queues the second evictions that are due by then. Past their limit, the oldest go early.
@@ -119,7 +163,7 @@ impl Pending {
         let capacity = self.capacity(&lists);
         let widened = lists.now.widen_to(capacity, &self.keyspace);
         if lists.now.keys.is_empty() {
-            lists.failed_keys = HashSet::default();
+            (lists.unsent, lists.to_retry, lists.failed_keys) = Default::default();
         }
         self.is_empty.store(lists.now.is_empty(), SeqCst);
         drop(lists);
