@@ -8,7 +8,7 @@ use std::{
 
 use futures_util::FutureExt;
 
-use super::{Reservation, Status, item::Item, reservation::Record, settle::NO_MORE};
+use super::{Reservation, Status, item::Item, reservation::Record};
 use crate::Error;
 
 /// The most of a rejection's reason that is stored, in bytes.
@@ -118,10 +118,10 @@ impl Delivery {
     }
 
     async fn report(&self, store: &Item, decision: Decision) -> Result<(), Error> {
-        let id = self.reservation.id();
+        let (id, generation) = (self.reservation.id(), self.reservation.generation());
         match decision {
             Decision::Confirm => {
-                let status = store.settle("confirm", id, NO_MORE).await?;
+                let status = store.settle("confirm", id, generation).await?;
                 if status != Status::Confirmed {
                     tracing::error!(
                         stock = &*store.name,
@@ -133,7 +133,7 @@ impl Delivery {
             }
             Decision::Reject(reason) => {
                 let reason = &reason[..reason.floor_char_boundary(MAX_REASON)];
-                let attempt = (&self.attempt.entry, self.attempt.number, reason);
+                let attempt = (generation, &self.attempt.entry, self.attempt.number, reason);
                 _ = store.settle("reject", id, attempt).await?;
                 store.sold_out.forget();
             }

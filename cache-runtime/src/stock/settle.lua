@@ -1,7 +1,10 @@
 -- Looks at one reservation, or ends it. Answers with the reservation as it then stands.
-local action, id, entry, attempts, reason = unpack(ARGV)
+-- A worker's decision also names what it decided on, from `decided_generation` on.
+local action, id, decided_generation, entry, attempts, reason = unpack(ARGV)
 local r = find(id)
 if not r then return false end
+-- Redis lost that reservation, and a repeat of its request got the same id in a later sale.
+if decided_generation and decided_generation ~= r.generation then return false end
 
 if action == 'confirm' and HELD[r.state] then
   finish(r, 'confirmed')

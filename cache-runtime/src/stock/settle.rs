@@ -142,7 +142,7 @@ impl Stock {
 }
 
 /// For the actions that take nothing but the id.
-pub(super) const NO_MORE: Option<&str> = None;
+const NO_MORE: Option<&str> = None;
 
 impl Item {
     pub(super) async fn settle(

@@ -12,7 +12,7 @@ use cache_runtime::{
     stock::{Decision, Reservation, Reserve, Sale, Stock},
 };
 use futures_util::future::join_all;
-use tests::{Gate, Redis, Runs};
+use tests::{Gate, Redis, Runs, eventually};
 
 use crate::{Running, drained, phone, units, won};
 
@@ -95,6 +95,39 @@ async fn orders_in_flight_when_redis_is_emptied_neither_oversell_nor_repeat() {
     let buyers: std::collections::BTreeSet<_> = database.orders.values().collect();
     assert_eq!((database.orders.len(), buyers.len()), (20, 20));
     assert_eq!(database.generation, 2, "each loss is rebuilt once");
+}
+
+#[tokio::test]
+async fn a_decision_about_a_lost_reservation_leaves_its_repeat_to_the_handler() {
+    let redis = Redis::start();
+    let stock = phone(&redis);
+    let (gate, runs) = (Gate::default(), Runs::default());
+    let shared = (gate.clone(), runs.clone());
+    // One at a time, so the first decision reaches Redis before the repeat is taken.
+    let worker = Running::start(stock.worker().concurrency(1), move |reservation| {
+        let (gate, runs) = shared.clone();
+        async move {
+            runs.record();
+            gate.pass().await;
+            Ok(match reservation.generation() {
+                1 => Decision::Confirm,
+                _ => Decision::Reject("the order is from the earlier sale".into()),
+            })
+        }
+    });
+    stock.open(&Sale::new(1, 20)).await.unwrap();
+    let lost = won(stock.reserve_once("ann", 3, "form-1").await);
+    eventually("the handler has it", async || runs.count() == 1).await;
+
+    redis.run(&["FLUSHALL"]);
+    stock.open(&Sale::new(2, 17)).await.unwrap();
+    let repeat = won(stock.reserve_once("ann", 3, "form-1").await);
+    assert_eq!(repeat.id(), lost.id());
+    gate.open();
+
+    drained(&stock).await;
+    assert_eq!((units(&stock).await, runs.count()), ([17, 0, 0], 2));
+    worker.stop().await;
 }
 
 #[tokio::test]
