@@ -36,6 +36,7 @@ impl<'a, V> OneValue<'a, V> {
         let Some(reader) = Reader::new(tiers, site, options, 1) else {
             return Self(Stage::Uncached);
         };
+        // Not in a tuple with the trace, which would make every local hit copy the key twice.
         let key = key();
         let trace = reader.trace();
         if let Some(trace) = &trace {

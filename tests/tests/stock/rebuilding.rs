@@ -12,7 +12,7 @@ use cache_runtime::{
     stock::{Decision, Reservation, Reserve, Sale, Stock},
 };
 use futures_util::future::join_all;
-use tests::{Gate, Redis, Runs, eventually};
+use tests::{Gate, Redis, Runs};
 
 use crate::{Running, drained, phone, units, won};
 
@@ -117,7 +117,7 @@ async fn a_decision_about_a_lost_reservation_leaves_its_repeat_to_the_handler() 
     });
     stock.open(&Sale::new(1, 20)).await.unwrap();
     let lost = won(stock.reserve_once("ann", 3, "form-1").await);
-    eventually("the handler has it", async || runs.count() == 1).await;
+    gate.reached_by(1).await;
 
     redis.run(&["FLUSHALL"]);
     stock.open(&Sale::new(2, 17)).await.unwrap();
