@@ -9,14 +9,13 @@ use crate::won;
 async fn sell(redis: &Redis) -> impl Fn() -> Vec<String> + use<> {
     let logs = Logs::capture();
     let about = format!(":{} can lose data", redis.port());
-    let earlier = logs.warnings_with(&about).len();
     let cache = redis.cache();
     for name in ["phone", "tablet"] {
         let stock = Stock::new(&cache, name);
         stock.load(1).await.unwrap();
         won(stock.reserve("ann", 1).await);
     }
-    move || logs.warnings_with(&about).split_off(earlier)
+    move || logs.warnings_with(&about)
 }
 
 async fn only_warning(redis: &Redis) -> String {
