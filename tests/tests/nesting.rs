@@ -1,7 +1,7 @@
 //! Sixteen cached functions that call each other compile at the default `recursion_limit`, and each one caches.
 //!
 //! rustc remembers the types that it has proved `Send`, so every test has functions of its own, and none calls
-//! into the middle of a chain.
+//! into the middle of a chain. For the same reason this is a program of its own.
 
 use std::{collections::HashMap, fmt::Display, io, rc::Rc};
 

@@ -1,0 +1,5 @@
+//! Who runs the body after a miss, and who waits.
+
+mod leases;
+mod max_loads;
+mod slow_bodies;

@@ -1,0 +1,12 @@
+//! Serial numbers.
+
+mod checkpoints;
+mod counting;
+mod data_loss;
+mod dates;
+mod faults;
+mod patterns;
+mod processes;
+mod stored;
+mod support;
+mod without_info;

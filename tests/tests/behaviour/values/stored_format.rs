@@ -1,0 +1,165 @@
+//! Formats 1 and 2 of entries and tags. These bytes are in users' servers: no later release may misread them.
+
+use std::time::Duration;
+
+use cache_runtime::{Options, codec::MessagePack, key};
+use redis::TypedCommands;
+use serde::{Deserialize, Serialize};
+use tests::Redis;
+
+use crate::support::{Broken, ENTRY, Row};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct User {
+    id: u8,
+}
+
+const NEVER: &[u8] = b"\xff\xff\xff\xff\xff\xff";
+const ZERO: &[u8] = b"\0\0\0\0\0\0";
+
+fn bytes(redis: &Redis, key: &str) -> Vec<u8> {
+    redis.query(&["GET", key])
+}
+
+fn number(big_endian: &[u8]) -> u64 {
+    big_endian
+        .iter()
+        .fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+#[tokio::test]
+async fn format_1_is_read() {
+    let redis = Redis::start();
+    let header = [b"\x01V", &b"sixteen byte tok"[..], ZERO, NEVER, NEVER].concat();
+    let json = [&header[..], b"\0\0\0\0\x04json\0{\"id\":7}"].concat();
+    let packed = [
+        &header[..],
+        b"\0\0\x01\x02\x07msgpack\x02token of tag a..token of tag b..\x81\xa2id\x08",
+    ]
+    .concat();
+    let keys = [
+        ("cache:user:7", &json[..]),
+        ("cache:user:8", &packed),
+        ("tag:a", b"token of tag a.."),
+        ("tag:b", b"token of tag b.."),
+    ];
+    redis.client().mset(&keys).unwrap();
+
+    let cache = redis.cache();
+    let miss = async || Err(Broken);
+    assert_eq!(
+        cache
+            .get_or_load("user", key!(7), Options::new(), miss)
+            .await,
+        Ok(User { id: 7 })
+    );
+    let (key, options) = (
+        key!(8).tagged([key!("b"), key!("a")]),
+        Options::new().version(258).codec::<MessagePack>(),
+    );
+    assert_eq!(
+        cache.get_or_load("user", key, options, miss).await,
+        Ok(User { id: 8 })
+    );
+}
+
+#[tokio::test]
+async fn leases_are_written_in_format_1_and_values_in_format_2() {
+    let redis = Redis::start();
+    let (cache, row) = (redis.cache(), Row::holding(42));
+    let options = Options::new()
+        .ttl(Duration::from_secs(100))
+        .stale(Duration::from_secs(5))
+        .version(9);
+    let (gate, loading) = row
+        .slow_get_with(&cache, key!(1).tagged([key!("a")]), options)
+        .await;
+    let (lease, tag) = (bytes(&redis, ENTRY), bytes(&redis, "tag:a"));
+    let stamp = [b"\0\0\0\x09\x04json\x01", &tag[..]].concat();
+    assert_eq!(
+        (&lease[..2], &lease[24..], tag.len()),
+        (&b"\x01L"[..], &[ZERO, ZERO, &stamp].concat()[..], 16)
+    );
+    assert!(
+        number(&lease[18..24]) > number(&lease[10..18]) / 1000,
+        "the lease ends after its token's time"
+    );
+
+    gate.open();
+    loading.await.unwrap().unwrap();
+    let value = bytes(&redis, ENTRY);
+    assert_eq!(value[..24], [b"\x02V", &lease[2..18], ZERO].concat());
+    let expiry: u64 = redis.query(&["PEXPIRETIME", ENTRY]);
+    assert_eq!(
+        (number(&value[24..30]), number(&value[30..36])),
+        (expiry - 5000, expiry)
+    );
+    assert_eq!(
+        value[36..],
+        [
+            &stamp[..],
+            &[0; 9],
+            &100_000_u64.to_be_bytes(),
+            b"\0\0\0\0\0\0\0\x0242"
+        ]
+        .concat()
+    );
+}
+
+/// The shape is that of `User`. If its hash changed, every stored struct would be a miss.
+#[tokio::test]
+async fn format_2_is_read_with_its_dependencies_and_its_older_value() {
+    let header = |token: &[u8], version: u8| {
+        [
+            b"\x02V",
+            token,
+            ZERO,
+            NEVER,
+            NEVER,
+            &[0, 0, 0, version],
+            b"\x04json\0",
+        ]
+        .concat()
+    };
+    let (shape, length) = (
+        b"\x3f\x46\xc0\x57\x7a\x13\xc0\xbf\0\0\0\0\0\0\0\x01",
+        |length: u8| [0, 0, 0, length],
+    );
+    let dependency = b"T\0\x05tag:atoken of tag a..";
+    let entry = [
+        &header(b"the newer token.", 2)[..],
+        b"\x02",
+        shape,
+        &length(24),
+        &length(8),
+        dependency,
+        b"{\"id\":2}",
+        &header(b"the older token.", 1),
+        b"\0",
+        shape,
+        &length(0),
+        &length(8),
+        b"{\"id\":1}",
+    ]
+    .concat();
+    let redis = Redis::start();
+    let keys = [("cache:user:7", &entry[..]), ("tag:a", b"token of tag a..")];
+    redis.client().mset(&keys).unwrap();
+
+    let cache = redis.cache();
+    let get = async |version| {
+        let options = Options::<User>::new().version(version);
+        cache
+            .get_or_load("user", key!(7), options, async || Err(Broken))
+            .await
+    };
+    assert_eq!(
+        [get(1).await, get(2).await],
+        [1, 2].map(|id| Ok(User { id }))
+    );
+    redis.run(&["DEL", "tag:a"]);
+    assert_eq!(
+        [get(1).await, get(2).await],
+        [Ok(User { id: 1 }), Err(Broken)]
+    );
+}
