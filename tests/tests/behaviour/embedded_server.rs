@@ -3,10 +3,12 @@
 use cache_runtime::embedded::Server;
 use tests::{Worker, eventually};
 
+use crate::support::WORKER;
+
 #[tokio::test]
 async fn the_embedded_server_and_its_folder_go_with_their_owner() {
     for signal in ["INT", "KILL"] {
-        let mut owner = Worker::start(env!("CARGO_BIN_EXE_server_owner"), &[]).await;
+        let mut owner = Worker::start(WORKER, &["server-owner"]).await;
         owner.go().await;
         let url = owner.line().await.unwrap();
         let mut client = redis::Client::open(url).unwrap().get_connection().unwrap();

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use tests::{Redis, Worker};
 
 use super::{issue, login};
+use crate::support::WORKER;
 
 /// How often each result came, as in `Accepted: 1`.
 async fn tally(redis: &Redis, guess: &[&str]) -> Vec<String> {
     let url = redis.url();
-    let args = [&[&url, "10"], guess].concat();
+    let args = [&["code-user", &url, "10"], guess].concat();
     let mut counts = BTreeMap::<String, usize>::new();
-    for line in Worker::run_together(env!("CARGO_BIN_EXE_code_user"), &[&args[..]; 5]).await {
+    for line in Worker::run_together(WORKER, &[&args[..]; 5]).await {
         let name = line.chars().take_while(char::is_ascii_alphabetic);
         *counts.entry(name.collect()).or_default() += 1;
     }

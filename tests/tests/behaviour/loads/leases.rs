@@ -5,14 +5,12 @@ use std::time::Duration;
 use cache_runtime::{Cache, EntryState, key, redis_cache};
 use tests::{Gate, PATIENT, Proxy, Redis, Worker, eventually, within};
 
-use crate::support::{Broken, ENTRY, Row, cache_through, get, results, settle, waiters};
-
-const LOADER: &str = env!("CARGO_BIN_EXE_loader");
+use crate::support::{Broken, ENTRY, Row, WORKER, cache_through, get, results, settle, waiters};
 
 async fn four_processes_miss_together(load_millis: &str) {
     let redis = Redis::start();
-    let args: &[&str] = &[&redis.url(), "200", load_millis];
-    let lines = Worker::run_together(LOADER, &[args; 4]).await;
+    let args: &[&str] = &["loader", &redis.url(), "200", load_millis];
+    let lines = Worker::run_together(WORKER, &[args; 4]).await;
     let count = |text| lines.iter().filter(|line| *line == text).count();
     assert_eq!((count("loading"), count("got 42")), (1, 800));
 }
@@ -31,7 +29,7 @@ async fn a_load_that_outlasts_its_lease_still_runs_once() {
 async fn a_killed_or_frozen_loader_frees_its_waiters() {
     for signal in ["KILL", "STOP"] {
         let redis = Redis::start();
-        let mut loader = Worker::start(LOADER, &[&redis.url(), "1", "60000"]).await;
+        let mut loader = Worker::start(WORKER, &["loader", &redis.url(), "1", "60000"]).await;
         loader.go().await;
         assert_eq!(loader.line().await.unwrap(), "loading");
         let (cache, row) = (

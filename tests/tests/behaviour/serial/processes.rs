@@ -4,12 +4,12 @@ use tempfile::NamedTempFile;
 use tests::{Redis, Worker};
 
 use super::support::assert_distinct;
-
-const TAKER: &str = env!("CARGO_BIN_EXE_serial_taker");
+use crate::support::WORKER;
 
 async fn run(redis: &Redis, mode: &str) -> Vec<String> {
     let url = redis.url();
-    let mut lines = Worker::run_together(TAKER, &[&[url.as_str(), "25", "50", mode][..]; 4]).await;
+    let args: &[&str] = &["serial-taker", &url, "25", "50", mode];
+    let mut lines = Worker::run_together(WORKER, &[args; 4]).await;
     lines.sort();
     lines
 }
@@ -46,8 +46,14 @@ async fn numbers_stay_distinct_while_redis_keeps_losing_data_under_load() {
     let mut workers = Vec::new();
     for _ in 0..4 {
         // More than they get to: they are stopped when the faults are over.
-        let args = [&url, "25", "100000", file.path().to_str().unwrap()];
-        workers.push(Worker::start(TAKER, &args).await);
+        let args = [
+            "serial-taker",
+            &url,
+            "25",
+            "100000",
+            file.path().to_str().unwrap(),
+        ];
+        workers.push(Worker::start(WORKER, &args).await);
     }
     let (sender, mut printed) = tokio::sync::mpsc::channel(16);
     let mut readers = tokio::task::JoinSet::new();

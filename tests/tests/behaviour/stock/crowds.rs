@@ -6,14 +6,14 @@ use cache_runtime::stock::{Reserve, Stock};
 use tests::{Redis, Worker};
 
 use super::{Running, drained, phone, units};
-use crate::support::at_once;
+use crate::support::{WORKER, at_once};
 
 /// Who bought.
 async fn crowd(redis: &Redis, method: &str, buyers: [&str; 4], clicks: &str) -> Vec<String> {
     let url = redis.url();
-    let args = buyers.map(|buyer| [url.as_str(), method, buyer, clicks]);
+    let args = buyers.map(|buyer| ["stock-buyers", &url, method, buyer, clicks]);
     let each = args.each_ref().map(|args| &args[..]);
-    Worker::run_together(env!("CARGO_BIN_EXE_stock_buyers"), &each).await
+    Worker::run_together(WORKER, &each).await
 }
 
 /// The units that 2,000 buyers get from a stock, and the units left. A right sale gives `(stock, 0)`.

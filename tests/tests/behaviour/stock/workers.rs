@@ -11,7 +11,7 @@ use cache_runtime::stock::{Decision, Failure, Status, Stock};
 use tests::{Logs, Proxy, Redis, Runs, eventually};
 
 use super::{RETRY, Running, drained, ended, gated, phone, units, won};
-use crate::support::{HOUR, cache_through};
+use crate::support::{HOUR, WORKER, cache_through};
 
 #[tokio::test]
 async fn a_handler_confirms_or_rejects_each_reservation() {
@@ -47,8 +47,7 @@ async fn a_killed_workers_reservations_go_to_another() {
     let redis = Redis::start();
     let stock = phone(&redis);
     stock.load(3).await.unwrap();
-    let program = env!("CARGO_BIN_EXE_stock_stuck_worker");
-    let mut doomed = tests::Worker::start(program, &[&redis.url()]).await;
+    let mut doomed = tests::Worker::start(WORKER, &["stock-stuck-worker", &redis.url()]).await;
     doomed.go().await;
     for _ in 0..3 {
         let reservation = won(stock.reserve("ann", 1).await);

@@ -18,3 +18,6 @@ pub use self::{
 };
 
 pub const HOUR: Duration = Duration::from_hours(1);
+
+/// The program in `src/bin/worker`. Its first argument is its role.
+pub const WORKER: &str = env!("CARGO_BIN_EXE_worker");

@@ -1,4 +1,4 @@
-//! A crowd of buyers: `<url> <method> <buyer> <clicks>`. It prints a line for each unit bought.
+//! A crowd of buyers: `stock-buyers URL METHOD BUYER CLICKS`. It prints a line for each unit bought.
 //!
 //! A `#` in the buyer becomes the click's number. Two of the methods are well-known mistakes.
 
@@ -49,9 +49,8 @@ impl Method {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let args: Vec<String> = std::env::args().collect();
-    let [_, url, method, buyer, clicks] = &args[..] else {
+pub async fn run(args: &[String]) -> Result<()> {
+    let [url, method, buyer, clicks] = args else {
         bail!("wrong arguments");
     };
     let clicks: usize = clicks.parse()?;

@@ -1,4 +1,4 @@
-//! A worker that prints each reservation's id and never decides: `<url>`.
+//! A worker that prints each reservation's id and never decides: `stock-stuck-worker URL`.
 
 use std::{convert::Infallible, future::pending, time::Duration};
 
@@ -10,8 +10,8 @@ use cache_runtime::{
 use tests::{PATIENT, await_go};
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let url = std::env::args().nth(1).context("no URL")?;
+pub async fn run(args: &[String]) -> Result<()> {
+    let url = args.first().context("no URL")?;
     let cache = Cache::builder(url).timeout(PATIENT).build()?;
     let worker = Stock::new(&cache, "phone").worker();
     let handler = |reservation: Reservation| {

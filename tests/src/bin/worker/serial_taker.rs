@@ -1,4 +1,4 @@
-//! Takes serial numbers and prints them: `serial_taker URL TASKS EACH next|for|CHECKPOINT_FILE`.
+//! Takes serial numbers and prints them: `serial-taker URL TASKS EACH next|for|CHECKPOINT_FILE`.
 
 use std::{error::Error, fs::File, os::unix::fs::FileExt, path::PathBuf};
 
@@ -30,9 +30,8 @@ impl Checkpoint for CheckpointFile {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
-    let args: Vec<String> = std::env::args().collect();
-    let [_, url, tasks, each, mode] = &args[..] else {
+pub async fn run(args: &[String]) -> anyhow::Result<()> {
+    let [url, tasks, each, mode] = args else {
         anyhow::bail!("expected four arguments");
     };
     let (tasks, each): (usize, usize) = (tasks.parse()?, each.parse()?);

@@ -1,6 +1,6 @@
 //! Starts an embedded server, prints its URL, and waits to be killed.
 
-fn main() -> anyhow::Result<()> {
+pub fn run() -> anyhow::Result<()> {
     tests::await_go();
     let server = cache_runtime::embedded::Server::start()?;
     println!("{}", server.url());

@@ -1,4 +1,4 @@
-//! Misses one key from many tasks at once. Arguments: the URL, the number of tasks, the load's milliseconds.
+//! Misses one key from many tasks at once: `loader URL TASKS LOAD_MILLISECONDS`.
 
 use std::time::Duration;
 
@@ -12,10 +12,12 @@ async fn load(takes: Duration) -> u32 {
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
-    let args: Vec<_> = std::env::args().collect();
-    let (tasks, takes) = (args[2].parse()?, Duration::from_millis(args[3].parse()?));
-    let cache = Cache::builder(&args[1]).timeout(tests::PATIENT).build()?;
+pub async fn run(args: &[String]) -> anyhow::Result<()> {
+    let [url, tasks, millis] = args else {
+        anyhow::bail!("expected three arguments");
+    };
+    let (tasks, takes) = (tasks.parse()?, Duration::from_millis(millis.parse()?));
+    let cache = Cache::builder(url).timeout(tests::PATIENT).build()?;
     cache.ping().await?;
     cache.install()?;
     tests::await_go();

@@ -1,12 +1,11 @@
-//! Asks for codes, or guesses one, many times at once, and prints the results: `code_user URL TIMES [GUESS]`.
+//! Asks for codes, or guesses one, many times at once, and prints the results: `code-user URL TIMES [GUESS]`.
 
 use cache_runtime::{Cache, codes::Codes};
 use futures_util::future::try_join_all;
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
-    let args: Vec<String> = std::env::args().collect();
-    let [_, url, times, guess @ ..] = &args[..] else {
+pub async fn run(args: &[String]) -> anyhow::Result<()> {
+    let [url, times, guess @ ..] = args else {
         anyhow::bail!("expected two or three arguments");
     };
     let cache = Cache::builder(url).timeout(tests::PATIENT).build()?;
