@@ -8,7 +8,7 @@ use crate::support::WORKER;
 #[tokio::test]
 async fn the_embedded_server_and_its_folder_go_with_their_owner() {
     for signal in ["INT", "KILL"] {
-        let mut owner = Worker::start(WORKER, &["server-owner"]).await;
+        let mut owner = Worker::start(WORKER, &["interruptible", "server-owner"]).await;
         owner.go().await;
         let url = owner.line().await.unwrap();
         let mut client = redis::Client::open(url).unwrap().get_connection().unwrap();

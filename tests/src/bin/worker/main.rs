@@ -1,6 +1,7 @@
 //! The other processes that tests start: `worker ROLE ARGUMENTS…`. They share a program, so that it is linked once.
 
 mod code_user;
+mod interruptible;
 mod loader;
 mod serial_taker;
 mod server_owner;
@@ -14,6 +15,7 @@ fn main() -> Result<()> {
     let (role, args) = args.split_first().context("no role")?;
     match role.as_str() {
         "code-user" => code_user::run(args),
+        "interruptible" => interruptible::run(args),
         "loader" => loader::run(args),
         "serial-taker" => serial_taker::run(args),
         "server-owner" => server_owner::run(),
