@@ -17,4 +17,7 @@ async fn f4(ids: Vec<u64>, shop: u64) {}
 #[redis_cache(batch = id in ids, key = (id, &ids))]
 async fn f5(ids: Vec<u64>, shop: u64) {}
 
+#[redis_evict(prefix = "user", key = shop, batch = id in ids)]
+async fn unused_element(shop: u64, ids: &[u64]) {}
+
 fn main() {}

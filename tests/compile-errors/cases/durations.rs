@@ -1,4 +1,5 @@
 #![allow(unused)]
+#![deny(deprecated)]
 
 use cache_runtime::{redis_cache, redis_evict, redis_put};
 
@@ -31,5 +32,8 @@ async fn f9() {}
 
 #[redis_cache(stale = 0)]
 async fn f10() {}
+
+#[redis_cache(ttl = "1M")]
+async fn minute_or_month() {}
 
 fn main() {}

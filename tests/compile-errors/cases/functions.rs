@@ -26,6 +26,10 @@ async fn type_missing_from_key<T: Default + cache_runtime::Cacheable>(name: &str
     T::default()
 }
 
+#[async_recursion::async_recursion]
+#[redis_cache]
+async fn rewritten_first(_n: u32) {}
+
 // The functions are still there, so their callers get no errors.
 fn main() {
     not_async(1);

@@ -35,4 +35,10 @@ async fn f10(shop: u64, id: u64) {}
 #[redis_evict(tags = ["shop:#shop"])]
 async fn f11(shop: u64, id: u64) {}
 
+#[redis_cache(skip(pool))]
+async fn skips_no_argument(db: &str, id: u64) {}
+
+#[redis_cache(skip(db), key = id)]
+async fn skip_and_key(db: &str, id: u64) {}
+
 fn main() {}

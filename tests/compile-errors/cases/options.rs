@@ -59,4 +59,15 @@ async fn f18(id: u64) {}
 #[redis_evict(prefix = "user", all = true)]
 async fn f19(id: u64) {}
 
+#[redis_cache(tti = "5m")]
+async fn idle_expiry() {}
+
+#[redis_cache(stale_if = |_| true)]
+async fn stale_if_alone() -> Result<u8, ()> {
+    Ok(0)
+}
+
+#[redis_cache(value_tags = ["users"])]
+async fn value_tags_without_a_closure() {}
+
 fn main() {}

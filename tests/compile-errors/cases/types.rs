@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use cache_runtime::{key, redis_cache};
+use cache_runtime::{key, redis_cache, redis_evict};
 
 struct Pool;
 struct User;
@@ -37,6 +37,9 @@ async fn batch_without_map(ids: Vec<u64>) -> Vec<u64> {
 async fn mistake_in_the_body() -> u64 {
     "seven"
 }
+
+#[redis_evict(prefix = "user", key = id, unless_err = |_| true)]
+async fn cannot_fail(id: u64) {}
 
 fn main() {
     key!("{missing}");
