@@ -2,8 +2,9 @@
 
 mod calls;
 mod exercise;
+mod extra_loads;
 mod helpers;
-mod mistakes;
+mod mismatches;
 mod overload;
 mod staleness;
 

@@ -1,11 +1,10 @@
-//! The checks of two deploys, value tags and the audit.
+//! The further loads that a second deploy or a value tag allows.
 
-use super::{READER, WRITER, eviction, fails, miss, passes};
+use super::{fails, miss, passes};
 use crate::{
     check::Violation,
-    events::{Answer, ClientId, Event, Read, Update},
+    events::{Answer, ClientId, Event, Read},
     rows::{Row, Table, Value},
-    time::MS,
 };
 
 fn loads(table: Table, clients: &[ClientId]) -> Vec<Event> {
@@ -32,22 +31,4 @@ fn each_deploy_may_load_once() {
 fn a_value_tag_allows_one_more_load() {
     passes(loads(Table::ValueTagged, &[0, 1]));
     fails(Violation::SecondLoad, loads(Table::ValueTagged, &[0, 1, 2]));
-}
-
-#[test]
-fn a_mismatch_needs_an_eviction_that_was_late() {
-    let history = |delivered, reported: u64| {
-        let update = Update {
-            row: Row(Table::Audited, 1),
-            client: WRITER,
-            ..eviction(Some(delivered))
-        };
-        [
-            Event::Update(update),
-            Event::Mismatch(READER, reported * MS),
-        ]
-    };
-    passes(history(2500, 2200));
-    fails(Violation::FalseAlarm, history(1000, 2200));
-    fails(Violation::FalseAlarm, history(2500, 9000));
 }
