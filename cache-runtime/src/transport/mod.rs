@@ -14,6 +14,7 @@ mod info;
 mod login;
 mod pipe;
 mod profile;
+mod removals;
 mod route;
 mod scan;
 #[cfg(feature = "sentinel")]
@@ -21,6 +22,8 @@ mod sentinel;
 mod server;
 mod sizes;
 mod target;
+#[cfg(all(test, feature = "embedded", unix))]
+mod tests;
 mod topology;
 mod tracking;
 mod trust;
@@ -39,12 +42,13 @@ use tokio::task::JoinHandle;
 pub(crate) use self::failure::parse;
 #[cfg(any(feature = "admin", feature = "serial", feature = "stock"))]
 pub(crate) use self::info::ServerInfo;
-use self::{background::Background, route::Route, tracking::Tracker};
+use self::{background::Background, pipe::Extent, route::Route, tracking::Tracker};
 pub(crate) use self::{
     era::Era,
     failure::missing_reply,
     login::Provider,
-    pipe::{CHUNK, Commands, ReadMode, Reading, Readings, RedisKeys, Replies},
+    pipe::{CHUNK, Commands, HEAD, ReadMode, Reading, Readings, RedisKeys, Replies},
+    removals::Removals,
     route::Sweep,
     server::ConnectionSettings,
     topology::{Access, Topology},
@@ -142,13 +146,24 @@ impl Connection {
     }
 
     /// Reads strings: one result for each key, in order. Another Redis type reads as absent.
-    pub(crate) async fn read(&self, keys: RedisKeys, mode: ReadMode) -> Readings {
+    pub(crate) fn read(&self, keys: RedisKeys, mode: ReadMode) -> impl Future<Output = Readings> {
+        self.read_in_chunks(keys, mode, Extent::Whole)
+    }
+
+    /// Like [`read`](Self::read), for the first [`HEAD`] bytes of each string. An empty string reads as absent.
+    ///
+    /// Each key has a command of its own, so another client's write may come between two of them.
+    pub(crate) async fn read_heads(&self, keys: RedisKeys, mode: ReadMode) -> Readings {
+        self.read_in_chunks(keys, mode, Extent::Head).await
+    }
+
+    async fn read_in_chunks(&self, keys: RedisKeys, mode: ReadMode, extent: Extent) -> Readings {
         if (1..=CHUNK).contains(&keys.len()) {
-            return self.0.route.read(keys, mode).await;
+            return self.0.route.read(keys, mode, extent).await;
         }
         let mut readings = Readings::with_capacity(keys.len());
         for chunk in keys.chunks(CHUNK) {
-            readings.extend(Box::pin(self.0.route.read(chunk.into(), mode)).await);
+            readings.extend(Box::pin(self.0.route.read(chunk.into(), mode, extent)).await);
         }
         readings
     }
@@ -282,6 +297,11 @@ impl Connection {
             }
         }
         answers
+    }
+
+    /// Asks every primary what it has removed so far. The error is `Unsupported` if a server can't tell.
+    pub(crate) async fn removals(&self) -> Result<Removals, Error> {
+        self.0.route.removals().await
     }
 
     /// Whether the keys of one read may be on different servers.

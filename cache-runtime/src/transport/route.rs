@@ -11,7 +11,8 @@ use futures_util::future::Either;
 use super::cluster::{Cluster, ClusterSweep};
 use super::{
     background::Background,
-    pipe::{Commands, ReadMode, Readings, RedisKeys, Replies},
+    pipe::{Commands, Extent, ReadMode, Readings, RedisKeys, Replies},
+    removals::Removals,
     scan::Cursor,
     server::{ConnectionSettings, ConnectionState, RemoteServer},
     target::Target,
@@ -109,13 +110,26 @@ impl Route {
         }
     }
 
+    pub(super) async fn removals(&self) -> Result<Removals, Error> {
+        match self {
+            Self::Direct(server, _) => Removals::of([server]).await,
+            #[cfg(feature = "cluster")]
+            Self::Cluster(cluster) => cluster.removals().await,
+        }
+    }
+
     // The cluster's futures are boxed so that those of a single server don't grow.
     #[inline]
-    pub(super) fn read(&self, keys: RedisKeys, mode: ReadMode) -> impl Future<Output = Readings> {
+    pub(super) fn read(
+        &self,
+        keys: RedisKeys,
+        mode: ReadMode,
+        extent: Extent,
+    ) -> impl Future<Output = Readings> {
         let read: Either<_, Boxed<'_, Readings>> = match self {
-            Self::Direct(server, _) => Either::Left(server.read(keys, mode)),
+            Self::Direct(server, _) => Either::Left(server.read(keys, mode, extent)),
             #[cfg(feature = "cluster")]
-            Self::Cluster(cluster) => Either::Right(Box::pin(cluster.read(keys, mode))),
+            Self::Cluster(cluster) => Either::Right(Box::pin(cluster.read(keys, mode, extent))),
         };
         read
     }

@@ -25,7 +25,8 @@ use super::{
     address::Address,
     background::Background,
     failure,
-    pipe::{Commands, ReadMode, Reading, Readings, RedisKeys, Replies},
+    pipe::{Commands, Extent, ReadMode, Reading, Readings, RedisKeys, Replies},
+    removals::Removals,
     server::{self, ConnectionSettings, ConnectionState, RemoteServer},
     target::Target,
     tracking::Tracker,
@@ -104,6 +105,14 @@ impl Cluster {
         join_all(pings).await.into_iter().collect()
     }
 
+    pub(super) async fn removals(&self) -> Result<Removals, Error> {
+        // Before the first layout there are no primaries, and any two snapshots would be equal.
+        self.map.ready().await?;
+        let primaries = self.map.primaries();
+        let servers: Vec<_> = primaries.iter().map(|node| &*node.server).collect();
+        Removals::of(servers).await
+    }
+
     /// Waits until the command's slot has a connected primary, which may be a new one.
     pub(super) async fn up(&self, command: &Command) {
         let slot = command.slot();
@@ -142,9 +151,9 @@ impl Cluster {
         graces.max().unwrap_or_default()
     }
 
-    pub(super) async fn read(&self, keys: RedisKeys, mode: ReadMode) -> Readings {
+    pub(super) async fn read(&self, keys: RedisKeys, mode: ReadMode, extent: Extent) -> Readings {
         let slot = |key: &RedisKey| Some(redis_keyslot(key));
-        let read = |node, keys| self.read_on(node, keys, mode);
+        let read = |node, keys| self.read_on(node, keys, mode, extent);
         self.scatter(keys, slot, read).await
     }
 
@@ -187,8 +196,14 @@ impl Cluster {
         order.into_iter().map(next).collect()
     }
 
-    async fn read_on(&self, node: Arc<Node>, keys: RedisKeys, mode: ReadMode) -> Readings {
-        let readings = node.server.read(keys.clone(), mode).await;
+    async fn read_on(
+        &self,
+        node: Arc<Node>,
+        keys: RedisKeys,
+        mode: ReadMode,
+        extent: Extent,
+    ) -> Readings {
+        let readings = node.server.read(keys.clone(), mode, extent).await;
         let is_deposed = node.is_deposed();
         let is_void = |reading: &Result<Reading, Error>| match reading {
             Ok(_) => is_deposed,
@@ -202,7 +217,7 @@ impl Cluster {
             .zip(keys)
             .map(|(reading, key)| async move {
                 if is_void(&reading) {
-                    Box::pin(self.read_redirected(&key)).await
+                    Box::pin(self.read_redirected(&key, extent)).await
                 } else {
                     reading
                 }

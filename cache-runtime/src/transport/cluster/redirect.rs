@@ -14,7 +14,7 @@ use crate::{
     transport::{
         era::Era,
         failure,
-        pipe::{Reading, clock_in},
+        pipe::{Extent, HEAD, Reading, clock_in},
         wire::{Command, Frame, Script},
     },
 };
@@ -30,6 +30,12 @@ static TIMED_READ: Script = Script::new(concat!(
     "return { redis.call('MGET', KEYS[1])[1], time_by_command() or time_by_expiry(1) }"
 ));
 
+/// The same for a head, which ends at offset `ARGV[1]`. `pcall` makes `WRONGTYPE` an item of the reply.
+static TIMED_HEAD_READ: Script = Script::new(concat!(
+    include_str!("../clock.lua"),
+    "return { redis.pcall('GETRANGE', KEYS[1], '0', ARGV[1]), time_by_command() or time_by_expiry(1) }"
+));
+
 enum Redirect {
     Moved(Arc<Node>),
     /// The key has left a slot that is moving, or is not in it yet.
@@ -40,8 +46,15 @@ enum Redirect {
 
 impl Cluster {
     /// A read that the key's supposed owner refused. It has no watch, because the key is on the move.
-    pub(super) async fn read_redirected(&self, key: &[u8]) -> Result<Reading, Error> {
-        let read = TIMED_READ.on(&[key]);
+    pub(super) async fn read_redirected(
+        &self,
+        key: &[u8],
+        extent: Extent,
+    ) -> Result<Reading, Error> {
+        let read = match extent {
+            Extent::Whole => TIMED_READ.on(&[key]),
+            Extent::Head => TIMED_HEAD_READ.on(&[key]).arg(HEAD - 1),
+        };
         let node = self.map.owner(read.slot())?;
         let sent = Instant::now();
         let (reply, node) = self.follow(Redirect::Moved(node), read).await?;
@@ -56,7 +69,7 @@ impl Cluster {
             era = Some(Era::read(replies.pop().transpose()?)?);
         }
         Ok(Reading {
-            bytes: value.into_text(),
+            bytes: extent.bytes_in(value)?,
             clock: Some(clock_in(time)?),
             watch: None,
             era,

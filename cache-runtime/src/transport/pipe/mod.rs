@@ -30,12 +30,12 @@ pub(super) use self::reads::clock_in;
 use self::{gathering::Gathering, queue::Queue};
 pub(super) use self::{
     queue::Intake,
-    request::{ReadRequest, Request, RunRequest, all_failed},
+    request::{Extent, ReadRequest, Request, RunRequest, all_failed},
     traffic::Traffic,
     watchdog::{Ending, Watchdog},
 };
 pub(crate) use self::{
-    request::{Commands, ReadMode, Reading, Readings, RedisKeys, Replies},
+    request::{Commands, HEAD, ReadMode, Reading, Readings, RedisKeys, Replies},
     traffic::CHUNK,
 };
 use super::{

@@ -1,4 +1,4 @@
-//! Reads that go out together, as one `MGET` that names each key once.
+//! Reads that go out together, as one `MGET` that names each key once, or one `GETRANGE` for each head.
 //!
 //! None is added once it is sent, so each sees Redis as it was after its caller began.
 
@@ -7,7 +7,7 @@ use std::{iter, mem, time::Duration, vec};
 use bytes::Bytes;
 use foldhash::{HashMap, HashMapExt};
 
-use super::request::{ReadMode, ReadRequest, Reading};
+use super::request::{Extent, HEAD, ReadMode, ReadRequest, Reading};
 use crate::{
     error::Error,
     transport::{
@@ -27,6 +27,8 @@ pub(super) enum Delivered {
     Values {
         usual_size: usize,
     },
+    /// They say nothing about the sizes of values.
+    Heads,
     /// The server refused the commands in this form. The reads should go again, for this profile.
     Nothing(Vec<ReadRequest>, Profile),
 }
@@ -37,6 +39,7 @@ pub(super) struct ReadBatch {
     places: Vec<usize>,
     distinct: usize,
     mode: ReadMode,
+    extent: Extent,
     profile: Profile,
     /// One for each distinct key, if the read is tracked.
     watches: Vec<Watch>,
@@ -48,6 +51,7 @@ impl ReadBatch {
     /// Writes the commands. With `tracking`, Redis is asked to push an invalidation when a key changes.
     pub fn write(
         requests: Vec<ReadRequest>,
+        extent: Extent,
         profile: Profile,
         tracking: Option<&Tracking>,
         out: &mut Vec<u8>,
@@ -74,18 +78,24 @@ impl ReadBatch {
             // Repeating this is harmless, and saves remembering which socket has had it.
             command("CLIENT", &[b"TRACKING", b"ON", b"OPTIN"]);
         }
-        let groups = keys.chunks(keys_per_command(profile, keys.len()));
-        for group in groups.clone() {
+        for group in keys.chunks(keys_per_fetch(extent, profile, keys.len())) {
             if mode == ReadMode::Tracked {
                 command("CLIENT", &[b"CACHING", b"YES"]);
             }
-            command("MGET", group);
+            match extent {
+                Extent::Whole => command("MGET", group),
+                Extent::Head => {
+                    let mut last = itoa::Buffer::new();
+                    let last = last.format(HEAD - 1).as_bytes();
+                    command("GETRANGE", &[group[0], b"0", last]);
+                }
+            }
         }
         match profile.clock {
             _ if mode == ReadMode::Plain => {}
             ClockSource::TimeCommand => command("TIME", &[]),
             ClockSource::Script => {
-                for group in groups {
+                for group in keys.chunks(keys_per_command(profile, keys.len())) {
                     let count = group.len().to_string();
                     let script = [CLOCK_SCRIPT.as_bytes(), count.as_bytes()];
                     command("EVAL", &[&script, group].concat());
@@ -104,6 +114,7 @@ impl ReadBatch {
             requests,
             places,
             mode,
+            extent,
             profile,
             watches,
             replies: Vec::with_capacity(replies_owed),
@@ -113,6 +124,9 @@ impl ReadBatch {
 
     /// How many bytes the values will probably take.
     pub fn expected_size(&self, usual: usize, large: &LargeValues) -> usize {
+        if self.extent == Extent::Head {
+            return self.distinct * HEAD;
+        }
         let keys = self.requests.iter().flat_map(|request| &request.keys);
         let mut counted = 0;
         let firsts = keys.zip(&self.places).filter(|(_, place)| {
@@ -165,12 +179,17 @@ impl ReadBatch {
                     reading => reading.and_then(Option::take),
                 };
                 let reading = reading.unwrap_or_else(|| Err(failure::missing_reply()));
-                large.note(key, size(&reading));
+                if self.extent == Extent::Whole {
+                    large.note(key, size(&reading));
+                }
                 reading
             });
             _ = request.caller.send(own.collect());
         }
-        Delivered::Values { usual_size }
+        match self.extent {
+            Extent::Whole => Delivered::Values { usual_size },
+            Extent::Head => Delivered::Heads,
+        }
     }
 
     /// One for each distinct key.
@@ -179,7 +198,7 @@ impl ReadBatch {
         replies: &mut vec::IntoIter<Frame>,
         plainer: &mut Profile,
         tracking: Option<&Tracking>,
-    ) -> Vec<Result<Frame, Error>> {
+    ) -> Vec<Result<Option<Bytes>, Error>> {
         let mut skip_tracking_reply = |replies: &mut vec::IntoIter<Frame>| {
             if self.mode == ReadMode::Tracked
                 && let (Some(refusal @ Frame::Refusal(_)), Some(tracking)) =
@@ -190,14 +209,17 @@ impl ReadBatch {
             }
         };
         skip_tracking_reply(replies);
-        let per_command = keys_per_command(self.profile, self.distinct);
+        let per_command = keys_per_fetch(self.extent, self.profile, self.distinct);
         let mut values = Vec::with_capacity(self.distinct);
         while values.len() < self.distinct {
             skip_tracking_reply(replies);
             match replies.next() {
+                Some(head) if self.extent == Extent::Head => {
+                    values.push(self.extent.bytes_in(head))
+                }
                 Some(Frame::List(items)) if items.len() == per_command => {
                     // A proxy may give an error for one key.
-                    values.extend(items.into_iter().map(failure::accepted));
+                    values.extend(items.into_iter().map(|item| self.extent.bytes_in(item)));
                 }
                 reply => {
                     // One key may be to blame, as when the ACL denies it.
@@ -244,7 +266,7 @@ impl ReadBatch {
     /// One for each distinct key. `rest` are the replies after the clocks.
     fn readings(
         &mut self,
-        values: Vec<Result<Frame, Error>>,
+        values: Vec<Result<Option<Bytes>, Error>>,
         clocks: &[Result<u64, Error>],
         mut rest: vec::IntoIter<Frame>,
         is_trusted: bool,
@@ -260,10 +282,10 @@ impl ReadBatch {
             };
             Box::new(watch)
         });
-        let reading = |value: Result<Frame, Error>| {
+        let reading = |value: Result<Option<Bytes>, Error>| {
             let (watch, clock) = (watches.next(), clocks.next());
             Ok(Reading {
-                bytes: value?.into_text(),
+                bytes: value?,
                 clock: clock.cloned().transpose()?,
                 watch,
                 era: era.clone()?,
@@ -282,6 +304,14 @@ fn keys_per_command(profile: Profile, keys: usize) -> usize {
     match profile.grouping {
         Grouping::Any => keys.max(1),
         Grouping::BySlot | Grouping::ByKey => 1,
+    }
+}
+
+/// `GETRANGE` takes only one key.
+fn keys_per_fetch(extent: Extent, profile: Profile, keys: usize) -> usize {
+    match extent {
+        Extent::Whole => keys_per_command(profile, keys),
+        Extent::Head => 1,
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{
     key::RedisKey,
     transport::{
         era::Era,
+        failure,
         tracking::Watch,
         wire::{Command, Frame},
     },
@@ -28,6 +29,34 @@ pub(crate) enum ReadMode {
     Timed,
     /// Also gives the clock and, where the server allows, a watch on the key.
     Tracked,
+}
+
+/// How many bytes of a string make up its head.
+pub(crate) const HEAD: usize = 36;
+
+/// How much of each string a read fetches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::transport) enum Extent {
+    Whole,
+    /// The first [`HEAD`] bytes.
+    Head,
+}
+
+impl Extent {
+    /// The bytes in Redis's answer for one key.
+    ///
+    /// `MGET` gives nil for an absent key and for another type. `GETRANGE` gives an empty string and an error.
+    #[inline]
+    pub fn bytes_in(self, answer: Frame) -> Result<Option<Bytes>, Error> {
+        match self {
+            Self::Whole => Ok(failure::accepted(answer)?.into_text()),
+            Self::Head if matches!(answer.refusal(), Some(("WRONGTYPE", _))) => Ok(None),
+            Self::Head => {
+                let head = failure::accepted(answer)?.into_text();
+                Ok(head.filter(|head| !head.is_empty()))
+            }
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -50,6 +79,7 @@ pub(in crate::transport) enum Request {
 pub(in crate::transport) struct ReadRequest {
     pub keys: RedisKeys,
     pub mode: ReadMode,
+    pub extent: Extent,
     pub queued: Instant,
     /// How many connections have closed while it was in flight.
     pub closes_met: u8,

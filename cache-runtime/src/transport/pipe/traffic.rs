@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{
     queue::Queue,
     reads::{Delivered, ReadBatch},
-    request::{ReadMode, ReadRequest, Request, RunRequest},
+    request::{Extent, HEAD, ReadMode, ReadRequest, Request, RunRequest},
     runs::{KnownScripts, RunBatch},
     window::Window,
 };
@@ -173,6 +173,7 @@ impl Traffic {
                     Delivered::Values { usual_size } => {
                         self.usual_value_size = (3 * self.usual_value_size + usual_size) / 4;
                     }
+                    Delivered::Heads => {}
                     Delivered::Nothing(reads, plainer) => {
                         self.write_reads(reads, plainer, Instant::now());
                     }
@@ -223,7 +224,7 @@ impl Traffic {
             // More callers of a heavy value that is in the batch add nothing to it.
             let mut added = 0;
             for key in &read.keys {
-                let size = self.expected_size(key);
+                let size = self.expected_size(key, read.extent);
                 if size < 4 * FIRST_GUESS || heavy.insert(key.clone()) {
                     added += size;
                 }
@@ -252,7 +253,7 @@ impl Traffic {
     /// with other reads between them would each fetch the value again.
     fn share_large_values(&self, reads: &mut Vec<ReadRequest>, queue: &mut Queue) {
         let (mut wanted, mut bytes) = (HashSet::default(), 0);
-        for read in &*reads {
+        for read in reads.iter().filter(|read| read.extent == Extent::Whole) {
             let new_keys = read.keys.iter().filter(|key| !wanted.contains(key));
             let large: usize = new_keys.filter_map(|key| self.large.size_of(key)).sum();
             if large > 0 {
@@ -265,8 +266,12 @@ impl Traffic {
         reads.extend(sharers);
     }
 
-    fn expected_size(&self, key: &[u8]) -> usize {
-        key.len() + self.large.size_of(key).unwrap_or(self.usual_value_size)
+    fn expected_size(&self, key: &[u8], extent: Extent) -> usize {
+        let value = match extent {
+            Extent::Whole => self.large.size_of(key).unwrap_or(self.usual_value_size),
+            Extent::Head => HEAD,
+        };
+        key.len() + value
     }
 
     pub(super) fn write_runs(&mut self, mut runs: Vec<RunRequest>, now: Instant) {
@@ -281,8 +286,21 @@ impl Traffic {
         }
     }
 
-    /// Tracked reads go apart, so that Redis tracks no other keys.
+    /// Heads go first, so that they don't wait for the values to arrive.
     fn write_reads(&mut self, mut reads: Vec<ReadRequest>, profile: Profile, now: Instant) {
+        let heads = reads.extract_if(.., |read| read.extent == Extent::Head);
+        self.write_reads_of(Extent::Head, heads.collect(), profile, now);
+        self.write_reads_of(Extent::Whole, reads, profile, now);
+    }
+
+    /// Tracked reads go apart, so that Redis tracks no other keys.
+    fn write_reads_of(
+        &mut self,
+        extent: Extent,
+        mut reads: Vec<ReadRequest>,
+        profile: Profile,
+        now: Instant,
+    ) {
         let can_track = || self.tracking.as_ref().is_some_and(Tracking::is_possible);
         let is_tracked = |read: &mut ReadRequest| read.mode == ReadMode::Tracked && can_track();
         let tracked: Vec<_> = reads.extract_if(.., is_tracked).collect();
@@ -290,7 +308,7 @@ impl Traffic {
             if !reads.is_empty() {
                 let tracking = self.tracking.as_ref().filter(|_| is_tracked);
                 let (start, out) = (self.socket.bytes_queued(), &mut self.socket.outgoing);
-                let batch = ReadBatch::write(reads, profile, tracking, out);
+                let batch = ReadBatch::write(reads, extent, profile, tracking, out);
                 let expected = batch.expected_size(self.usual_value_size, &self.large);
                 self.read_batches += 1;
                 self.launch(Batch::Reads(batch), start, expected, now);

@@ -29,7 +29,7 @@ use self::{pipes::Pipes, supervisor::Supervisor};
 use super::{
     failure,
     pipe::{
-        Commands, ReadMode, ReadRequest, Readings, RedisKeys, Replies, Request, RunRequest,
+        Commands, Extent, ReadMode, ReadRequest, Readings, RedisKeys, Replies, Request, RunRequest,
         all_failed,
     },
     profile::Grouping,
@@ -116,14 +116,17 @@ impl RemoteServer {
         &self,
         keys: RedisKeys,
         mode: ReadMode,
+        extent: Extent,
     ) -> impl Future<Output = Readings> + use<> {
         let (count, pipes) = (keys.len(), &*self.pipes);
-        let is_large = count > MANY_KEYS || keys.iter().any(|key| self.holds_large_value(key));
+        let is_large = count > MANY_KEYS
+            || (extent == Extent::Whole && keys.iter().any(|key| self.holds_large_value(key)));
         let is_tracked = mode == ReadMode::Tracked && pipes.tracker.is_accepted();
         let (caller, readings) = oneshot::channel();
         let request = Request::Read(ReadRequest {
             keys,
             mode,
+            extent,
             queued: Instant::now(),
             closes_met: 0,
             caller,

@@ -1,0 +1,180 @@
+//! Head reads and removal snapshots, on a real server.
+
+use std::time::{Duration, Instant};
+
+use super::{
+    Access, Command, Connection, ConnectionSettings, HEAD, ReadMode, Reading, RedisKeys, Script,
+    Topology, sizes::LARGE,
+};
+use crate::{embedded::Server, error::ErrorKind};
+
+async fn connect() -> (Server, Connection) {
+    let server = Server::start().unwrap();
+    let topology = Topology::new(server.url(), &Access::default()).unwrap();
+    let settings = ConnectionSettings {
+        timeout: Duration::from_secs(30),
+        has_lanes: false,
+        grace: Duration::ZERO,
+        is_strict: true,
+    };
+    let connection = Connection::open(topology, settings).unwrap();
+    connection.ping().await.unwrap();
+    (server, connection)
+}
+
+async fn send(connection: &Connection, command: Command) {
+    connection.call::<()>(command).await.unwrap();
+}
+
+fn set(key: &str, value: &[u8]) -> Command {
+    Command::new("SET").key(key).arg(value)
+}
+
+fn keys(names: &[&str]) -> RedisKeys {
+    names.iter().map(|name| name.as_bytes().into()).collect()
+}
+
+async fn head(connection: &Connection, key: &str, mode: ReadMode) -> Reading {
+    let mut readings = connection.read_heads(keys(&[key]), mode).await;
+    readings.remove(0).unwrap()
+}
+
+async fn change_acl(connection: &Connection, rule: &str) {
+    let acl = Command::new("ACL").arg(("SETUSER", "default", rule));
+    send(connection, acl).await;
+}
+
+#[tokio::test]
+async fn a_head_is_the_start_of_a_string_and_nothing_else_has_one() {
+    let (_server, connection) = connect().await;
+    let long: Vec<u8> = (0..100).collect();
+    for (key, value) in [("long", &long[..]), ("short", b"ab"), ("empty", b"")] {
+        send(&connection, set(key, value)).await;
+    }
+    send(&connection, Command::new("RPUSH").key("list").arg(1)).await;
+    let names = keys(&["long", "absent", "list", "short", "empty", "long"]);
+    let start = Some(&long[..HEAD]);
+
+    // The second time, the clock comes from a script.
+    for rule in ["+time", "-time"] {
+        change_acl(&connection, rule).await;
+        for mode in [ReadMode::Plain, ReadMode::Timed, ReadMode::Tracked] {
+            let (heads, mut whole) = tokio::join!(
+                connection.read_heads(names.clone(), mode),
+                connection.read(keys(&["long"]), mode)
+            );
+            let heads: Vec<_> = heads.into_iter().map(Result::unwrap).collect();
+            let bytes: Vec<_> = heads.iter().map(|head| head.bytes.as_deref()).collect();
+            assert_eq!(bytes, [start, None, None, Some(b"ab"), None, start]);
+            assert_eq!(whole.remove(0).unwrap().bytes.unwrap(), long);
+            for head in heads {
+                assert_eq!(head.clock.is_some(), mode != ReadMode::Plain);
+                assert_eq!(head.watch.is_some(), mode == ReadMode::Tracked);
+                assert!(head.era.is_some() && head.is_trusted);
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_denied_head_is_an_error_and_not_an_absent_key() {
+    let (_server, connection) = connect().await;
+    change_acl(&connection, "-getrange").await;
+    let mut heads = connection.read_heads(keys(&["a"]), ReadMode::Plain).await;
+    assert_eq!(heads.remove(0).err().unwrap().kind(), ErrorKind::Refused);
+}
+
+#[tokio::test]
+async fn the_watch_of_each_head_breaks_when_its_key_changes() {
+    let (_server, connection) = connect().await;
+    send(&connection, set("a", b"1").arg(("EX", 100))).await;
+    send(&connection, Command::new("RPUSH").key("list").arg(1)).await;
+    let names = ["a", "absent", "list"];
+    let heads = connection.read_heads(keys(&names), ReadMode::Tracked).await;
+    let watches = heads.into_iter().map(|head| head.unwrap().watch.unwrap());
+    let watches: Vec<_> = watches.collect();
+    assert!((50..=100).contains(&watches[0].lifetime.as_secs()));
+
+    let now = Instant::now();
+    connection.ping().await.unwrap();
+    assert!(watches.iter().all(|watch| watch.is_intact(now)));
+    for (name, watch) in names.into_iter().zip(watches) {
+        send(&connection, set(name, b"2")).await;
+        connection.ping().await.unwrap();
+        assert!(!watch.is_intact(now), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn the_head_of_a_large_value_travels_with_the_small_reads() {
+    let (_server, connection) = connect().await;
+    send(&connection, set("large", &vec![7; LARGE])).await;
+    let reading = head(&connection, "large", ReadMode::Plain).await;
+    assert_eq!(reading.bytes.unwrap(), [7; HEAD][..]);
+    assert!(connection.holds_large_value(b"large"));
+
+    let list = Command::new("CLIENT").arg("LIST");
+    let clients: String = connection.call(list).await.unwrap();
+    assert!(clients.contains("cmd=set "), "the bulk pipe: {clients}");
+}
+
+#[tokio::test]
+async fn reads_and_writes_are_not_removals() {
+    let (_server, connection) = connect().await;
+    send(&connection, Command::new("DEL").key("a")).await;
+    let before = connection.removals().await.unwrap();
+    send(&connection, set("a", b"1")).await;
+    send(&connection, set("a", b"2").arg(("EX", 100))).await;
+    connection.read(keys(&["a", "b"]), ReadMode::Timed).await;
+    assert_eq!(connection.removals().await.unwrap(), before);
+}
+
+#[tokio::test]
+async fn every_kind_of_deletion_changes_the_snapshot() {
+    static UNLINK: Script = Script::new("return redis.call('UNLINK', KEYS[1])");
+    let (_server, connection) = connect().await;
+    for command in [
+        Command::new("DEL").key("absent"),
+        Command::new("DEL").key("absent"),
+        Command::new("GETDEL").key("absent"),
+        UNLINK.on(&["absent"]),
+        Command::new("FLUSHDB"),
+        Command::new("FLUSHALL"),
+    ] {
+        let (name, before) = (command.name(), connection.removals().await.unwrap());
+        send(&connection, command).await;
+        assert_ne!(connection.removals().await.unwrap(), before, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn an_expiry_changes_the_snapshot() {
+    let (_server, connection) = connect().await;
+    let before = connection.removals().await.unwrap();
+    send(&connection, set("a", b"1").arg(("PX", 1))).await;
+    connection.sleep(Duration::from_millis(5)).await;
+    assert_eq!(head(&connection, "a", ReadMode::Plain).await.bytes, None);
+    assert_ne!(connection.removals().await.unwrap(), before);
+}
+
+#[tokio::test]
+async fn two_servers_never_have_the_same_snapshot() {
+    let ((_first, one), (_second, other)) = (connect().await, connect().await);
+    assert_ne!(
+        one.removals().await.unwrap(),
+        other.removals().await.unwrap()
+    );
+}
+
+#[tokio::test]
+async fn removals_are_unsupported_without_info_and_unavailable_without_a_server() {
+    let (server, connection) = connect().await;
+    change_acl(&connection, "-info").await;
+    let error = connection.removals().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert!(error.to_string().contains("NOPERM"), "{error}");
+
+    drop(server);
+    let error = connection.removals().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+}
