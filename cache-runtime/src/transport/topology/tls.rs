@@ -95,19 +95,14 @@ fn server_name(name: &str) -> Result<ServerName<'static>, Error> {
     })
 }
 
-/// The process's default. If there is none, `ring` becomes it: programs may rely on that for their own TLS.
+/// `ring`, unless the program has chosen a default. Installing `ring` would make the program's own later choice fail.
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but is far quicker to build than aws-lc"
 )]
 fn provider() -> Arc<CryptoProvider> {
     let installed = CryptoProvider::get_default().cloned();
-    installed.unwrap_or_else(|| {
-        let first = ring::default_provider().install_default();
-        first
-            .err()
-            .unwrap_or_else(|| ring::default_provider().into())
-    })
+    installed.unwrap_or_else(|| ring::default_provider().into())
 }
 
 fn chain(setting: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
@@ -118,4 +113,15 @@ fn chain(setting: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Erro
              with the line -----BEGIN CERTIFICATE-----"
         ))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn setting_up_tls_installs_no_provider() {
+        Certificates::default().config().unwrap();
+        assert!(CryptoProvider::get_default().is_none());
+    }
 }
