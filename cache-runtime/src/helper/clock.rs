@@ -4,11 +4,9 @@
 //! something first, but Redis would then accept all its other writes too, and sell stock while it is full.
 //! So the script fails having changed nothing, another script creates the key, and the first is sent again.
 
-use redis::FromRedisValue;
-
 use crate::{
     Error, ErrorKind,
-    transport::{Command, Connection, Script},
+    transport::{Command, Connection, FromFrame, Script},
 };
 
 /// A script of these pieces of Lua, which can call `clock(n)`.
@@ -28,7 +26,7 @@ static CREATE_KEY: Script =
     script_with_clock!("redis.call('PEXPIRE', KEYS[1], CLOCK_KEY_MS) clock(1)");
 
 /// Like [`Connection::call_numbered`], for a script that may need `clock_key`.
-pub(crate) async fn call_with_clock<T: FromRedisValue>(
+pub(crate) async fn call_with_clock<T: FromFrame>(
     connection: &Connection,
     clock_key: &[u8],
     copy: impl Fn(u8) -> Command,

@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 
-use redis::FromRedisValue;
-
 use super::once::OncePerServer;
 use crate::{
     Error, ErrorKind,
-    transport::{Command, Connection, Script, ServerInfo},
+    transport::{Command, Connection, FromFrame, Script, ServerInfo},
 };
 
 /// Whether the ACL allows the command in `ARGV`. Trying it would leave a denial in the ACL log.
@@ -71,7 +69,7 @@ impl Inspection {
     }
 
     /// The server's answer. If there is none, the log says what went unchecked.
-    async fn ask<T: FromRedisValue>(&self, name: &'static str, arguments: &[&str]) -> Option<T> {
+    async fn ask<T: FromFrame>(&self, name: &'static str, arguments: &[&str]) -> Option<T> {
         let error = match self.call_if_allowed(name, arguments).await {
             Ok(answer) => return Some(answer),
             Err(error) => error,
@@ -85,7 +83,7 @@ impl Inspection {
         None
     }
 
-    async fn call_if_allowed<T: FromRedisValue>(
+    async fn call_if_allowed<T: FromFrame>(
         &self,
         name: &'static str,
         arguments: &[&str],

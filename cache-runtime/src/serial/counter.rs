@@ -7,7 +7,6 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
-use redis::{FromRedisValue, ParsingError, Value};
 
 use super::{
     Serial, SerialSettings,
@@ -23,7 +22,7 @@ use crate::{
         numbers::request_memory,
     },
     key::RedisKey,
-    transport::{Command, Connection, Script},
+    transport::{Command, Connection, Frame, FromFrame, Script},
 };
 
 static TAKE: Script = script_with_clock!(include_str!("take.lua"));
@@ -81,13 +80,13 @@ impl Block {
 /// The script's answer: a status, and a text and a number whose meanings depend on it.
 struct TakeReply(String, String, u64);
 
-impl FromRedisValue for TakeReply {
-    fn from_redis_value(reply: Value) -> Result<Self, ParsingError> {
+impl FromFrame for TakeReply {
+    fn from_frame(reply: Frame) -> Option<Self> {
         let (status, text, number) = match reply {
-            Value::BulkString(_) => ("taken".into(), String::from_redis_value(reply)?, 0),
-            _ => FromRedisValue::from_redis_value(reply)?,
+            Frame::Text(_) => ("taken".into(), String::from_frame(reply)?, 0),
+            _ => FromFrame::from_frame(reply)?,
         };
-        Ok(Self(status, text, number))
+        Some(Self(status, text, number))
     }
 }
 
@@ -187,7 +186,7 @@ impl<'a> Counter<'a> {
         self.began + PATIENCE
     }
 
-    async fn call<T: FromRedisValue>(&self, script: Command) -> Result<T, Error> {
+    async fn call<T: FromFrame>(&self, script: Command) -> Result<T, Error> {
         call_with_clock(self.connection, &self.keys.clock(), |_| script.clone()).await
     }
 
@@ -327,7 +326,7 @@ impl Drop for RefillLease<'_> {
     fn drop(&mut self) {
         if let Some((connection, counter)) = self.0.take() {
             let release = Command::new("HDEL").key(counter);
-            let release = release.arg(&["refiller", "refill_at"]);
+            let release = release.arg(["refiller", "refill_at"]);
             let sender = connection.clone();
             connection.spawn(async move { sender.call::<()>(release).await });
         }

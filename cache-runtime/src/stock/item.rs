@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use redis::{FromRedisValue, ToRedisArgs};
-
 use super::sold_out::SoldOut;
 use crate::{
     Cache, Error, ErrorKind,
     helper::{
         check_id, clock::call_with_clock, durability::DurabilityCheck, new_request_id, slot_stem,
     },
-    transport::{Command, Connection, Script},
+    transport::{Arguments, Command, Connection, FromFrame, Script},
 };
 
 /// In the order in which the scripts take them. `ledger.lua` says what each holds.
@@ -55,7 +53,7 @@ impl Item {
     }
 
     /// Sends a script, and a numbered copy of it if the reply is lost.
-    pub(super) async fn call<T: FromRedisValue>(
+    pub(super) async fn call<T: FromFrame>(
         &self,
         copy: impl Fn(u8) -> Command,
     ) -> Result<T, Error> {
@@ -63,18 +61,18 @@ impl Item {
     }
 
     /// Runs a script that is safe to send twice.
-    pub(super) async fn run<T: FromRedisValue>(&self, script: Command) -> Result<T, Error> {
+    pub(super) async fn run<T: FromFrame>(&self, script: Command) -> Result<T, Error> {
         let reply = self.call(|_| script.clone()).await?;
         self.check_durability();
         Ok(reply)
     }
 
     /// Runs a script that includes `fence.lua`.
-    pub(super) async fn run_fenced<T: FromRedisValue>(
+    pub(super) async fn run_fenced<T: FromFrame>(
         &self,
         script: &'static Script,
         more_keys: &[Vec<u8>],
-        arguments: impl ToRedisArgs,
+        arguments: impl Arguments,
     ) -> Result<T, Error> {
         let resent = self.key(&format!("resent:{}", new_request_id()));
         let keys = [&self.keys, more_keys, &[resent]].concat();
@@ -85,11 +83,11 @@ impl Item {
     }
 
     /// Runs a fenced script that may end a sell-out, which this process then sees at once.
-    pub(super) async fn change<T: FromRedisValue>(
+    pub(super) async fn change<T: FromFrame>(
         &self,
         script: &'static Script,
         more_keys: &[Vec<u8>],
-        arguments: impl ToRedisArgs,
+        arguments: impl Arguments,
     ) -> Result<T, Error> {
         let reply = self.run_fenced(script, more_keys, arguments).await;
         self.sold_out.forget();

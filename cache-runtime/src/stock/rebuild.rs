@@ -152,7 +152,8 @@ impl Stock {
         let buyers: Vec<_> = sale.buyers.iter().collect();
         for batch in buyers.chunks(DRAFT_BATCH) {
             let draft = store.prepare("draft", request, DRAFT_LIFETIME);
-            store.run::<()>(draft.arg(batch)).await?;
+            let draft = batch.iter().fold(draft, Command::arg);
+            store.run::<()>(draft).await?;
         }
         let keys = store.draft_and_lease(request);
         let figures = (sale.remaining, sold, sale.generation, buyers.len());

@@ -1,12 +1,10 @@
 //! Following a reservation, and ending it by hand.
 
-use redis::ToRedisArgs;
-
 use super::{Reservation, Status, Stock, item::Item, reservation::Record};
 use crate::{
     Error,
     helper::{check_id, new_request_id},
-    transport::Script,
+    transport::{Arguments, Script},
 };
 
 static SETTLE: Script = ledger_script!("settle.lua");
@@ -149,7 +147,7 @@ impl Item {
         &self,
         action: &str,
         id: &str,
-        more: impl ToRedisArgs,
+        more: impl Arguments,
     ) -> Result<Status, Error> {
         status_in(self.record_after(action, id, more).await?.as_deref())
     }
@@ -159,7 +157,7 @@ impl Item {
         &self,
         action: &str,
         id: &str,
-        more: impl ToRedisArgs,
+        more: impl Arguments,
     ) -> Result<Option<String>, Error> {
         check_id("reservation id", id)?;
         let script = SETTLE.on(&self.keys).arg((action, id.trim())).arg(more);

@@ -8,8 +8,6 @@ use std::{
     },
 };
 
-use redis::{ConnectionAddr, ConnectionInfo};
-
 use super::login::{Login, Provider};
 use crate::error::Error;
 
@@ -22,12 +20,24 @@ pub(super) enum Role {
     Primary,
 }
 
+/// Where a server listens: a host and a port, or a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Endpoint {
+    Tcp(String, u16),
+    Tls(String, u16),
+    #[cfg(unix)]
+    Unix(std::path::PathBuf),
+}
+
 /// Prints without the credentials.
 #[derive(Clone)]
 pub(super) struct Address {
-    pub(super) info: ConnectionInfo,
+    pub(super) endpoint: Endpoint,
+    pub(super) user: Option<String>,
+    pub(super) password: Option<String>,
+    pub(super) database: i64,
     pub(super) role: Role,
-    /// Takes the place of the login in `info`.
+    /// Takes the place of `user` and `password`.
     pub(super) provider: Option<Arc<Provider>>,
     /// The URL's login has a `%`, which the user may not have meant as an escape.
     pub(super) has_escapes: bool,
@@ -48,9 +58,12 @@ pub(super) struct Tls {
 }
 
 impl Address {
-    pub(super) fn new(info: ConnectionInfo, role: Role) -> Self {
+    pub(super) fn new(endpoint: Endpoint, role: Role) -> Self {
         Self {
-            info,
+            endpoint,
+            user: None,
+            password: None,
+            database: 0,
             role,
             provider: None,
             has_escapes: false,
@@ -66,10 +79,10 @@ impl Address {
         if let Some(provider) = &self.provider {
             return provider.login().await.map(Some);
         }
-        let settings = self.info.redis_settings();
-        let user = settings.username().unwrap_or_default();
-        Ok(settings
-            .password()
+        let user = self.user.as_deref().unwrap_or_default();
+        Ok(self
+            .password
+            .as_ref()
             .map(|password| Login::new(user, password)))
     }
 
@@ -84,9 +97,10 @@ impl Address {
 
     /// Empty for a Unix socket.
     pub(super) fn host(&self) -> &str {
-        match self.info.addr() {
-            ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. } => host,
-            _ => "",
+        match &self.endpoint {
+            Endpoint::Tcp(host, _) | Endpoint::Tls(host, _) => host,
+            #[cfg(unix)]
+            Endpoint::Unix(_) => "",
         }
     }
 
@@ -112,30 +126,31 @@ impl Address {
 
     /// Another server, with the same login and TLS settings. An empty host means the same host.
     #[cfg(any(feature = "cluster", feature = "sentinel"))]
-    pub(super) fn at(&self, other_host: &str, other_port: u16) -> Self {
-        let mut addr = self.info.addr().clone();
-        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
-            &mut addr
-        {
-            if !other_host.is_empty() {
-                other_host.clone_into(host);
-            }
-            *port = other_port;
+    pub(super) fn at(&self, host: &str, port: u16) -> Self {
+        let host = if host.is_empty() { self.host() } else { host };
+        let endpoint = match self.endpoint {
+            Endpoint::Tls(..) => Endpoint::Tls(host.to_owned(), port),
+            _ => Endpoint::Tcp(host.to_owned(), port),
+        };
+        Self {
+            endpoint,
+            ..self.clone()
         }
-        let mut other = self.clone();
-        other.info = other.info.set_addr(addr);
-        other
     }
 }
 
 impl PartialEq for Address {
     fn eq(&self, other: &Self) -> bool {
-        self.info.addr() == other.info.addr()
+        self.endpoint == other.endpoint
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.info.addr().fmt(f)
+        match &self.endpoint {
+            Endpoint::Tcp(host, port) | Endpoint::Tls(host, port) => write!(f, "{host}:{port}"),
+            #[cfg(unix)]
+            Endpoint::Unix(path) => write!(f, "{}", path.display()),
+        }
     }
 }

@@ -2,18 +2,16 @@
 
 use std::{error::Error as _, fmt::Display, io, time::Duration};
 
-use redis::{ConnectionAddr, FromRedisValue};
-
 use super::{
-    address::{Address, Role},
-    wire::Frame,
+    address::{Address, Endpoint, Role},
+    wire::{Frame, FromFrame},
 };
 use crate::error::{Error, ErrorKind};
 
 /// Reads a reply as a `T`.
-pub(crate) fn parse<T: FromRedisValue>(reply: Frame) -> Result<T, Error> {
-    // The parser's own message quotes the reply, which may be someone's data.
-    T::from_redis_value(reply.into_value()).map_err(|_| {
+pub(crate) fn parse<T: FromFrame>(reply: Frame) -> Result<T, Error> {
+    // The message doesn't quote the reply, which may be someone's data.
+    T::from_frame(reply).ok_or_else(|| {
         let expected = std::any::type_name::<T>();
         let message = format!("Redis gave a reply that doesn't read as {expected}");
         Error::new(ErrorKind::UnexpectedReply, message)
@@ -21,7 +19,7 @@ pub(crate) fn parse<T: FromRedisValue>(reply: Frame) -> Result<T, Error> {
 }
 
 /// Reads the reply to a lone command.
-pub(super) fn parse_only<T: FromRedisValue>(
+pub(super) fn parse_only<T: FromFrame>(
     replies: impl IntoIterator<Item = Result<Frame, Error>>,
 ) -> Result<T, Error> {
     parse(replies.into_iter().next().ok_or_else(missing_reply)??)
@@ -75,8 +73,7 @@ pub(super) fn admitted(address: &Address, reply: Frame) -> Result<Frame, Error> 
 }
 
 fn wrong_login(address: &Address) -> Error {
-    let settings = address.info.redis_settings();
-    let cause = match (settings.password(), address.role) {
+    let cause = match (&address.password, address.role) {
         (Some(_), Role::Sentinel) => "wrong user name or password in `sentinel_login`",
         (None, Role::Sentinel) => "this sentinel wants a password: set `sentinel_login`",
         _ if address.provider.is_some() => "wrong user name or password from `credentials`",
@@ -84,7 +81,7 @@ fn wrong_login(address: &Address) -> Error {
             "wrong user name or password; in a URL, write a % that is part of the password as %25"
         }
         (Some(_), _) => "wrong user name or password",
-        (None, _) if settings.username().is_some() => {
+        (None, _) if address.user.is_some() => {
             "it wants a password, and the URL has only a user name: \
              put a colon before a password, as in redis://:password@host"
         }
@@ -99,16 +96,15 @@ pub(super) fn connecting(address: &Address, cause: io::Error) -> Error {
     if let Some(fix) = tls_fix(&cause.to_string()) {
         return Error::new(ErrorKind::Tls, format!("{message}; {fix}")).caused_by(cause);
     }
-    let guess = match address.info.addr() {
+    let guess = match address.endpoint {
         _ if address.has_answered() || !has_hung_up(&cause) => "",
-        ConnectionAddr::Tcp(..) if address.info.redis_settings().db() != 0 => {
+        Endpoint::Tcp(..) if address.database != 0 => {
             "; if this port wants TLS, start the URL with rediss; if it is a proxy, leave out the database number"
         }
-        ConnectionAddr::Tcp(..) => "; if this port wants TLS, start the URL with rediss",
-        ConnectionAddr::TcpTls { .. } => {
-            "; if it wants a client certificate, check `tls_client_certificate`"
-        }
-        _ => "",
+        Endpoint::Tcp(..) => "; if this port wants TLS, start the URL with rediss",
+        Endpoint::Tls(..) => "; if it wants a client certificate, check `tls_client_certificate`",
+        #[cfg(unix)]
+        Endpoint::Unix(_) => "",
     };
     Error::new(ErrorKind::Unavailable, message + guess).caused_by(cause)
 }
@@ -138,8 +134,8 @@ pub(super) fn stalled_dial(address: &Address, timeout: Duration) -> Error {
 /// Silence on a new socket. A port without TLS takes a TLS greeting for an unfinished command.
 pub(super) fn unanswered(address: &Address, timeout: Duration) -> Error {
     let error = silent(address, timeout);
-    match address.info.addr() {
-        ConnectionAddr::TcpTls { .. } if !address.has_answered() => {
+    match address.endpoint {
+        Endpoint::Tls(..) if !address.has_answered() => {
             Error::new(error.kind(), format!("{error}; {NO_TLS}"))
         }
         _ => error,

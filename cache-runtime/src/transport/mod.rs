@@ -34,7 +34,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use redis::FromRedisValue;
 use smallvec::smallvec;
 use tokio::task::JoinHandle;
 
@@ -42,6 +41,8 @@ use tokio::task::JoinHandle;
 pub(crate) use self::failure::parse;
 #[cfg(any(feature = "admin", feature = "serial", feature = "stock"))]
 pub(crate) use self::info::ServerInfo;
+#[cfg(feature = "stock")]
+pub(crate) use self::wire::Arguments;
 use self::{background::Background, pipe::Extent, route::Route, tracking::Tracker};
 pub(crate) use self::{
     era::Era,
@@ -53,7 +54,7 @@ pub(crate) use self::{
     server::ConnectionSettings,
     topology::{Access, Topology},
     tracking::Watch,
-    wire::{Command, Frame, Script},
+    wire::{Command, Frame, FromFrame, Script},
 };
 pub use self::{login::Login, server::ConnectionState};
 use crate::error::Error;
@@ -183,22 +184,19 @@ impl Connection {
     }
 
     /// Sends one command, once.
-    pub(crate) async fn call<T: FromRedisValue>(&self, command: Command) -> Result<T, Error> {
+    pub(crate) async fn call<T: FromFrame>(&self, command: Command) -> Result<T, Error> {
         failure::parse_only(self.0.route.run(smallvec![command]).await)
     }
 
     /// Sends a command that is safe to repeat, and sends it again if its reply is lost.
     ///
     /// While Redis is known to be away this fails at once, having sent nothing.
-    pub(crate) async fn call_idempotent<T: FromRedisValue>(
-        &self,
-        command: Command,
-    ) -> Result<T, Error> {
+    pub(crate) async fn call_idempotent<T: FromFrame>(&self, command: Command) -> Result<T, Error> {
         self.call_numbered(|_| command.clone()).await
     }
 
     /// Like [`call_idempotent`](Self::call_idempotent), for a command that says which copy it is, from 0.
-    pub(crate) async fn call_numbered<T: FromRedisValue>(
+    pub(crate) async fn call_numbered<T: FromFrame>(
         &self,
         copy: impl Fn(u8) -> Command,
     ) -> Result<T, Error> {
@@ -217,7 +215,7 @@ impl Connection {
         self.timeout() * RESEND_LIMIT_IN_TIMEOUTS
     }
 
-    async fn resend<T: FromRedisValue>(
+    async fn resend<T: FromFrame>(
         &self,
         copy: impl Fn(u8) -> Command,
         mut error: Error,
@@ -272,7 +270,7 @@ impl Connection {
 
     /// Sends a command to each primary in turn.
     #[cfg(feature = "admin")]
-    pub(crate) async fn ask_primaries<T: FromRedisValue>(
+    pub(crate) async fn ask_primaries<T: FromFrame>(
         &self,
         command: &Command,
     ) -> Vec<PrimaryAnswer<T>> {

@@ -152,7 +152,7 @@ impl SentinelWatcher {
     async fn listen(&self) -> Result<Infallible, Error> {
         let mut sentinel = dial::for_discovery(&self.sentinel, self.timeout).await?;
         if sentinel.socket.protocol == Protocol::Resp3 {
-            let subscribe = Command::new("SUBSCRIBE").arg(&EVENTS);
+            let subscribe = Command::new("SUBSCRIBE").arg(EVENTS);
             subscribe.write_alone(&mut sentinel.socket.outgoing);
             // A push, or a refusal if the user may not subscribe. The polls do without it.
             sentinel.next_frame_in_time().await?;

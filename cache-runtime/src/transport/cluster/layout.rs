@@ -2,14 +2,12 @@
 
 use std::{collections::HashMap, ops::RangeInclusive};
 
-use redis::{FromRedisValue, Value};
-
 use crate::{
     error::{Error, ErrorKind},
     transport::{
         address::Address,
         failure,
-        wire::{Command, Frame},
+        wire::{Command, Frame, FromFrame},
     },
 };
 
@@ -39,12 +37,10 @@ impl Layout {
             members: Vec::new(),
             is_up: info.contains("cluster_state:ok"),
         };
-        for range in failure::parse::<Vec<Vec<Value>>>(answer(witness, slots)?)? {
-            let [first, last, nodes @ ..] = &range[..] else {
-                return Err(failure::missing_reply());
-            };
-            let slots = field(first)?..=field(last)?;
-            let nodes = nodes.iter().map(|node| member(witness, node));
+        for range in failure::parse::<Vec<Vec<Frame>>>(answer(witness, slots)?)? {
+            let mut fields = range.into_iter();
+            let slots = next_field(&mut fields)?..=next_field(&mut fields)?;
+            let nodes = fields.map(|node| member(witness, node));
             let nodes: Vec<_> = nodes.collect::<Result<_, _>>()?;
             layout
                 .ranges
@@ -75,20 +71,22 @@ fn answer(witness: &Address, reply: Frame) -> Result<Frame, Error> {
     }
 }
 
-fn field<T: FromRedisValue>(value: &Value) -> Result<T, Error> {
-    T::from_redis_value_ref(value).map_err(|_| failure::missing_reply())
+fn next_field<T: FromFrame>(fields: &mut impl Iterator<Item = Frame>) -> Result<T, Error> {
+    failure::parse_only(fields.next().map(Ok))
 }
 
-fn member(witness: &Address, node: &Value) -> Result<Address, Error> {
-    let Some([host, port, details @ ..]) = node.as_sequence() else {
-        return Err(failure::missing_reply());
-    };
-    let mut host: Option<String> = field(host)?;
+/// `node` lists a host, a port, an id and further details.
+fn member(witness: &Address, node: Frame) -> Result<Address, Error> {
+    let mut fields = failure::parse::<Vec<Frame>>(node)?.into_iter();
+    let mut host: Option<String> = next_field(&mut fields)?;
+    let port = next_field(&mut fields)?;
     if host.as_deref() == Some(UNKNOWN_HOST) {
-        let details = details.get(1).map(field::<HashMap<String, String>>);
-        host = details.and_then(|details| details.ok()?.remove("ip"));
+        let details = fields
+            .nth(1)
+            .and_then(HashMap::<String, String>::from_frame);
+        host = details.and_then(|mut details| details.remove("ip"));
     }
-    Ok(witness.at(&host.unwrap_or_default(), field(port)?))
+    Ok(witness.at(&host.unwrap_or_default(), port))
 }
 
 /// The node that `witness` calls `host:port`, or just `:port` if it shares its host.

@@ -2,13 +2,12 @@
 
 use std::{future::poll_fn, io, sync::Arc, task::Poll, time::Duration};
 
-use redis::ConnectionAddr;
 use tokio::{sync::Notify, time};
 
 use crate::{
     error::Error,
     transport::{
-        address::Address,
+        address::{Address, Endpoint},
         failure,
         wire::{Command, Frame, Polled, Protocol, Socket, Stream},
     },
@@ -44,7 +43,7 @@ impl Dialled {
         answers: &Answers,
     ) -> Result<Self, Error> {
         let connected = async {
-            let socket = Socket::new(connect(address.info.addr()).await?, protocol);
+            let socket = Socket::new(connect(&address.endpoint).await?, protocol);
             #[cfg(feature = "tls")]
             let socket = address.secure(socket)?;
             Ok((socket.register()?, socket))
@@ -129,18 +128,17 @@ impl Dialled {
 }
 
 /// Resolves the name anew each time.
-async fn connect(address: &ConnectionAddr) -> io::Result<socket2::Socket> {
-    match address {
-        ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+async fn connect(endpoint: &Endpoint) -> io::Result<socket2::Socket> {
+    match endpoint {
+        Endpoint::Tcp(host, port) | Endpoint::Tls(host, port) => {
             let stream = tokio::net::TcpStream::connect((host.as_str(), *port)).await?;
             stream.set_nodelay(true)?;
             Ok(stream.into_std()?.into())
         }
         #[cfg(unix)]
-        ConnectionAddr::Unix(path) => {
+        Endpoint::Unix(path) => {
             let stream = tokio::net::UnixStream::connect(path).await?;
             Ok(std::os::fd::OwnedFd::from(stream.into_std()?).into())
         }
-        _ => Err(io::ErrorKind::Unsupported.into()),
     }
 }

@@ -5,8 +5,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use redis::Value;
-
 use super::dialled::{Answers, Dialled, dial_limit};
 use crate::{
     error::{Error, ErrorKind},
@@ -114,7 +112,7 @@ impl<'a> Handshake<'a> {
         };
         let hello = (dialect == Dialect::Resp3).then(hello);
         let auth = login.filter(|_| hello.is_none()).map(Login::command);
-        let database = address.info.redis_settings().db();
+        let database = address.database;
         let select = (database != 0).then(|| Command::new("SELECT").arg(database));
         // Without a key where that is possible, because the user may not be allowed the cache's keys.
         let probe = (self.errand != Errand::Discovery)
@@ -189,7 +187,7 @@ impl<'a> Handshake<'a> {
 }
 
 /// The reply to `HELLO`.
-pub(in crate::transport) struct Hello(HashMap<String, Value>);
+pub(in crate::transport) struct Hello(HashMap<String, Frame>);
 
 impl Hello {
     pub fn read(reply: Frame) -> Result<Self, Error> {
@@ -206,7 +204,7 @@ impl Hello {
 
     fn field(&self, name: &str) -> Option<&str> {
         match self.0.get(name)? {
-            Value::BulkString(text) => str::from_utf8(text).ok(),
+            Frame::Text(text) => str::from_utf8(text).ok(),
             _ => None,
         }
     }

@@ -37,7 +37,7 @@ use super::{
     target::Target,
     tracking::Tracker,
     trust::Trust,
-    wire::Command,
+    wire::{Command, FromFrame},
 };
 use crate::error::Error;
 
@@ -177,10 +177,7 @@ impl RemoteServer {
         })
     }
 
-    pub(super) async fn call<T: redis::FromRedisValue>(
-        &self,
-        command: Command,
-    ) -> Result<T, Error> {
+    pub(super) async fn call<T: FromFrame>(&self, command: Command) -> Result<T, Error> {
         failure::parse_only(self.run(smallvec![command]).await)
     }
 

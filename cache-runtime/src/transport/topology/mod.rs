@@ -1,12 +1,15 @@
 //! Which servers there are, as the URL and the builder describe them.
 
 #[cfg(test)]
+mod like_redis_rs;
+#[cfg(test)]
 mod tests;
 #[cfg(feature = "tls")]
 mod tls;
 #[cfg(feature = "tls")]
 mod unverified;
 mod url;
+mod url_parts;
 
 use std::{fmt, sync::Arc};
 
@@ -57,12 +60,12 @@ impl Topology {
     pub(crate) fn new(url: &str, access: &Access) -> Result<Self, Error> {
         let mut servers = url::parse(url, access)?;
         #[cfg(feature = "tls")]
-        let tls =
-            access
-                .tls
-                .settings(servers.addresses().iter().any(|address| {
-                    matches!(address.info.addr(), redis::ConnectionAddr::TcpTls { .. })
-                }))?;
+        let tls = access.tls.settings(
+            servers
+                .addresses()
+                .iter()
+                .any(|address| matches!(address.endpoint, super::address::Endpoint::Tls(..))),
+        )?;
         for address in servers.addresses() {
             #[cfg(feature = "tls")]
             address.tls.clone_from(&tls);

@@ -3,10 +3,12 @@
 use std::fmt::Write;
 
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
-use redis::ConnectionAddr;
 
 use super::{Access, Servers, Topology, url::check_features};
-use crate::error::{Error, ErrorKind};
+use crate::{
+    error::{Error, ErrorKind},
+    transport::address::Endpoint,
+};
 
 /// What a URL means.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,7 +31,7 @@ fn read(url: &str) -> Result<Meaning, Error> {
         #[cfg(feature = "sentinel")]
         Servers::Sentinel(service) => {
             for sentinel in &service.sentinels {
-                assert_eq!(sentinel.info.redis_settings().password(), None);
+                assert_eq!(sentinel.password, None);
             }
             (
                 "+sentinel",
@@ -39,21 +41,19 @@ fn read(url: &str) -> Result<Meaning, Error> {
             )
         }
     };
-    let hosts = listed.iter().map(|address| match address.info.addr() {
-        ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
-            (host.clone(), *port)
-        }
-        path => (path.to_string(), 0),
+    let hosts = listed.iter().map(|address| match &address.endpoint {
+        Endpoint::Tcp(host, port) | Endpoint::Tls(host, port) => (host.clone(), *port),
+        #[cfg(unix)]
+        Endpoint::Unix(_) => (address.to_string(), 0),
     });
-    let login = primary.info.redis_settings();
     Ok(Meaning {
-        is_tls: matches!(primary.info.addr(), ConnectionAddr::TcpTls { .. }),
+        is_tls: matches!(primary.endpoint, Endpoint::Tls(..)),
         suffix,
-        user: login.username().map(str::to_owned),
-        password: login.password().map(str::to_owned),
+        user: primary.user,
+        password: primary.password,
         hosts: hosts.collect(),
         service,
-        database: login.db(),
+        database: primary.database,
     })
 }
 
@@ -193,6 +193,10 @@ fn mistakes_get_their_fix() {
         ("redis://::1:6379", "[brackets]"),
         ("redis://a:1,b:2", "redis+cluster://"),
         ("redis://a:99999", "port"),
+        ("redis://0.0.0.0", "localhost"),
+        ("redis://:%ff@a", "%25"),
+        #[cfg(unix)]
+        ("redis+unix://run/r.sock", "whole path"),
         ("redis://a/zero", "database"),
         ("redis://a?ssl=true", "rediss://"),
         ("redis://a#insecure", "tls_ca"),

@@ -1,17 +1,17 @@
-//! Redis URLs. A list of hosts is no valid URL, so it is taken apart into one URL for each.
+//! Redis URLs. The scheme gives the topology, and a cluster or sentinels may have a list of hosts.
 
-use std::fmt;
-
-use redis::{ConnectionInfo, IntoConnectionInfo};
-use url::Url;
-
-use super::{Access, Servers};
+use super::{
+    Access, Servers,
+    url_parts::{self, DEFAULT_PORT},
+};
 use crate::{
     error::{Error, ErrorKind},
-    transport::address::{Address, Role},
+    transport::address::{Address, Endpoint, Role},
 };
 
 const TLS_TRANSPORTS: [&str; 2] = ["rediss", "valkeys"];
+
+const SENTINEL_PORT: u16 = 26379;
 
 const FEATURES: &[&str] = &[
     #[cfg(feature = "cluster")]
@@ -46,8 +46,9 @@ pub(super) fn parse(text: &str, access: &Access) -> Result<Servers, Error> {
         }
     };
     check_features(&scheme, |name| FEATURES.contains(&name))?;
-    if scheme.ends_with("unix") {
-        return Ok(Servers::One(Address::new(server(text, role)?, role)));
+    if transport == "unix" || suffix == "unix" {
+        let socket = url_parts::unix_socket(rest).map_err(|cause| invalid(role, cause))?;
+        return Ok(Servers::One(socket));
     }
     let parts = Parts::of(transport, rest, role, access)?;
     match role {
@@ -110,12 +111,6 @@ impl<'a> Parts<'a> {
         let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let hosts = hosts.split(',').map(str::trim).filter(|h| !h.is_empty());
         let hosts: Vec<_> = hosts.collect();
-        if percent_encoding::percent_decode_str(login)
-            .decode_utf8()
-            .is_err()
-        {
-            return Err(invalid(role, "in a user name or password, write % as %25"));
-        }
         if hosts.is_empty() {
             return Err(invalid(role, "it names no host"));
         }
@@ -137,9 +132,19 @@ impl<'a> Parts<'a> {
         })
     }
 
-    fn server(&self, login: &str, host: &str, database: &str) -> Result<ConnectionInfo, Error> {
-        let url = format!("{}://{login}@{host}/{database}", self.transport);
-        server(&url, self.role)
+    fn server(&self, login: &str, host: &str, database: &str) -> Result<Address, Error> {
+        let invalid = |cause| invalid(self.role, cause);
+        let default_port = match self.role {
+            Role::Sentinel => SENTINEL_PORT,
+            _ => DEFAULT_PORT,
+        };
+        let (host, port) = url_parts::host_and_port(host, default_port).map_err(invalid)?;
+        let endpoint = if TLS_TRANSPORTS.contains(&self.transport) {
+            Endpoint::Tls(host, port)
+        } else {
+            Endpoint::Tcp(host, port)
+        };
+        url_parts::address(endpoint, login, database, self.role).map_err(invalid)
     }
 
     fn standalone(&self) -> Result<Servers, Error> {
@@ -147,8 +152,7 @@ impl<'a> Parts<'a> {
             let cause = "several hosts need redis+cluster:// or redis+sentinel://";
             return Err(invalid(self.role, cause));
         };
-        let info = self.server(self.login, host, self.path)?;
-        Ok(Servers::One(Address::new(info, self.role)))
+        self.server(self.login, host, self.path).map(Servers::One)
     }
 
     #[cfg(feature = "cluster")]
@@ -157,7 +161,7 @@ impl<'a> Parts<'a> {
             let cause = "a cluster has only database 0; use a namespace to keep applications apart";
             return Err(invalid(self.role, cause));
         }
-        let seed = |host: &&str| Ok(Address::new(self.server(self.login, host, "")?, self.role));
+        let seed = |host: &&str| self.server(self.login, host, "");
         let seeds = self.hosts.iter().map(seed).collect::<Result<_, Error>>()?;
         Ok(Servers::Cluster(seeds))
     }
@@ -169,18 +173,12 @@ impl<'a> Parts<'a> {
         let name = name.ok().filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| invalid(self.role, "it names no service"))?;
         let sentinel = |host: &&str| {
-            let host = host.trim_end_matches(':');
-            let has_port = host.contains(':') && !host.ends_with(']');
-            let port = if has_port { "" } else { ":26379" };
-            let mut info = self.server("", &format!("{host}{port}"), "")?;
-            if let Some((user, password)) = &self.access.sentinel_login {
-                let login = info.redis_settings().clone().set_password(password);
-                let user = if user.is_empty() { "default" } else { user };
-                info = info.set_redis_settings(login.set_username(user));
-            }
-            Ok(Address::new(info, Role::Sentinel))
+            let mut sentinel = self.server("", host.trim_end_matches(':'), "")?;
+            (sentinel.user, sentinel.password) = self.access.sentinel_login.clone().unzip();
+            Ok(sentinel)
         };
-        let primary = self.server(self.login, "primary.invalid", database)?;
+        let mut primary = self.server(self.login, "primary.invalid", database)?;
+        primary.role = Role::Primary;
         Ok(Servers::Sentinel(super::Service {
             name: name.into_owned(),
             sentinels: self
@@ -188,7 +186,7 @@ impl<'a> Parts<'a> {
                 .iter()
                 .map(sentinel)
                 .collect::<Result<_, Error>>()?,
-            primary: Address::new(primary, Role::Primary),
+            primary,
         }))
     }
 }
@@ -210,13 +208,8 @@ fn check_options(options: &str) -> Result<(), &'static str> {
     }
 }
 
-fn server(url: &str, role: Role) -> Result<ConnectionInfo, Error> {
-    let url = Url::parse(url).map_err(|cause| invalid(role, cause).caused_by(cause))?;
-    url.into_connection_info().map_err(|e| invalid(role, e))
-}
-
 /// The URL itself stays out of the message, because it may hold a password.
-fn invalid(role: Role, cause: impl fmt::Display) -> Error {
+fn invalid(role: Role, cause: &str) -> Error {
     let form = match role {
         Role::Standalone => "redis://[user:password@]host[:port][/database]",
         Role::ClusterNode => "redis+cluster://[user:password@]host:port,host:port",

@@ -1,21 +1,23 @@
 //! Commands and Lua scripts, encoded by their callers.
 
-use std::{io, iter, ops::Range, sync::OnceLock};
+use std::{iter, ops::Range, sync::OnceLock};
 
-use redis::{RedisWrite, ToRedisArgs};
+use sha1_smol::Sha1;
 use smallvec::SmallVec;
+
+use super::arguments::Arguments;
 
 /// A Lua script, sent by its hash once the server knows it.
 pub(crate) struct Script {
     source: &'static str,
-    hashed: OnceLock<redis::Script>,
+    hash: OnceLock<String>,
 }
 
 impl Script {
     pub(crate) const fn new(source: &'static str) -> Self {
         Self {
             source,
-            hashed: OnceLock::new(),
+            hash: OnceLock::new(),
         }
     }
 
@@ -31,8 +33,8 @@ impl Script {
     }
 
     fn hash(&self) -> &str {
-        let hashed = self.hashed.get_or_init(|| redis::Script::new(self.source));
-        hashed.get_hash()
+        self.hash
+            .get_or_init(|| Sha1::from(self.source).digest().to_string())
     }
 }
 
@@ -87,7 +89,7 @@ impl Command {
     /// Adds an argument that names a key. The first one decides which server gets the command.
     pub(crate) fn key(mut self, key: impl AsRef<[u8]>) -> Self {
         let key = key.as_ref();
-        self.words.write_arg(key);
+        self.words.add(key);
         let end = self.words.bytes.len() - 2;
         self.routing_key.get_or_insert(end - key.len()..end);
         self
@@ -100,8 +102,8 @@ impl Command {
         self
     }
 
-    pub(crate) fn arg(mut self, arg: impl ToRedisArgs) -> Self {
-        arg.write_redis_args(&mut self.words);
+    pub(crate) fn arg(mut self, arg: impl Arguments) -> Self {
+        arg.for_each_word(&mut |word| self.words.add(word));
         self
     }
 
@@ -242,32 +244,9 @@ fn put_length(out: &mut Vec<u8>, kind: u8, length: usize) {
     out.extend_from_slice(b"\r\n");
 }
 
-impl RedisWrite for Words {
-    fn write_arg(&mut self, word: &[u8]) {
+impl Words {
+    fn add(&mut self, word: &[u8]) {
         put_word(&mut self.bytes, word);
         self.count += 1;
-    }
-
-    fn writer_for_next_arg(&mut self) -> impl io::Write + '_ {
-        WordWriter(self, Vec::new())
-    }
-}
-
-/// A word's length comes before it, so the word is added when it is complete.
-struct WordWriter<'a>(&'a mut Words, Vec<u8>);
-
-impl io::Write for WordWriter<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.1.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Drop for WordWriter<'_> {
-    fn drop(&mut self) {
-        self.0.write_arg(&self.1);
     }
 }

@@ -3,7 +3,6 @@
 use std::io;
 
 use bytes::{Bytes, BytesMut};
-use redis::Value;
 use redis_protocol::{resp2, resp3};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,17 +57,6 @@ impl Frame {
         match self {
             Self::Text(text) => Some(text),
             _ => None,
-        }
-    }
-
-    pub(in crate::transport) fn into_value(self) -> Value {
-        match self {
-            Self::Nil | Self::Refusal(_) => Value::Nil,
-            Self::Number(number) => Value::Int(number),
-            Self::Text(text) => Value::BulkString(text.to_vec()),
-            Self::List(items) | Self::Push(items) => {
-                Value::Array(items.into_iter().map(Self::into_value).collect())
-            }
         }
     }
 }

@@ -1,12 +1,17 @@
 //! Bytes on one socket: commands out, and replies in.
 
+mod arguments;
 mod command;
 mod frame;
+mod reply;
 mod socket;
 
+#[cfg(feature = "stock")]
+pub(crate) use self::arguments::Arguments;
 pub(crate) use self::{
     command::{Command, Script},
     frame::Frame,
+    reply::FromFrame,
 };
 pub(super) use self::{
     command::{put_array, put_word},

@@ -13,7 +13,7 @@ use crate::{
             server::{Operation, Response},
         },
     },
-    transport::{Access, Command, Connection, ConnectionSettings, Frame, Topology},
+    transport::{Access, Command, Connection, ConnectionSettings, Frame, FromFrame, Topology},
 };
 
 /// Time passes in whole ticks, and every deadline falls in the middle of one. So the time that the test
@@ -128,7 +128,7 @@ impl RealServer {
         self.ask::<()>(command).await;
     }
 
-    async fn ask<T: redis::FromRedisValue>(&self, command: Command) -> T {
+    async fn ask<T: FromFrame>(&self, command: Command) -> T {
         self.connection.call(command).await.unwrap()
     }
 }
