@@ -1,4 +1,4 @@
-//! Head reads and removal snapshots, on a real server.
+//! Head reads and removal snapshots, on real servers.
 
 use std::time::{Duration, Instant};
 
@@ -10,16 +10,20 @@ use crate::{embedded::Server, error::ErrorKind};
 
 async fn connect() -> (Server, Connection) {
     let server = Server::start().unwrap();
-    let topology = Topology::new(server.url(), &Access::default()).unwrap();
+    let connection = open(server.url(), true);
+    connection.ping().await.unwrap();
+    (server, connection)
+}
+
+fn open(url: &str, is_strict: bool) -> Connection {
+    let topology = Topology::new(url, &Access::default()).unwrap();
     let settings = ConnectionSettings {
         timeout: Duration::from_secs(30),
         has_lanes: false,
         grace: Duration::ZERO,
-        is_strict: true,
+        is_strict,
     };
-    let connection = Connection::open(topology, settings).unwrap();
-    connection.ping().await.unwrap();
-    (server, connection)
+    Connection::open(topology, settings).unwrap()
 }
 
 async fn send(connection: &Connection, command: Command) {
@@ -177,4 +181,130 @@ async fn removals_are_unsupported_without_info_and_unavailable_without_a_server(
     drop(server);
     let error = connection.removals().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable);
+}
+
+#[tokio::test]
+async fn what_may_be_a_proxy_has_heads_but_no_removals() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, "rename-command HELLO \"\"\n").unwrap();
+    let server = Server::builder().config("include", config.path());
+    let server = server.start().unwrap();
+    let connection = open(server.url(), false);
+    let error = connection.removals().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert!(error.to_string().contains("proxy"), "{error}");
+
+    send(&connection, set("a", &[7; 100]).arg(("EX", 100))).await;
+    let mut heads = connection
+        .read_heads(keys(&["b", "a"]), ReadMode::Tracked)
+        .await;
+    let (absent, present) = (heads.remove(0).unwrap(), heads.remove(0).unwrap());
+    assert_eq!(absent.bytes, None);
+    assert_eq!(present.bytes.unwrap(), [7; HEAD][..]);
+    assert!(present.clock.is_some() && present.watch.is_none());
+}
+
+#[cfg(feature = "cluster")]
+mod cluster {
+    use std::net::TcpListener;
+
+    use redis::{Commands, FromRedisValue};
+
+    use super::{Duration, HEAD, Instant, ReadMode, Server, keys, open};
+
+    struct TestNode {
+        server: Server,
+        bus_port: u16,
+        client: redis::Connection,
+    }
+
+    impl TestNode {
+        fn start() -> Self {
+            let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();
+            let bus_port = free.unwrap().port();
+            let server = Server::builder().config("cluster-enabled", "yes");
+            let server = server.config("cluster-port", bus_port.to_string());
+            let server = server.start().unwrap();
+            let client = redis::Client::open(server.url()).unwrap();
+            let client = client.get_connection().unwrap();
+            Self {
+                server,
+                bus_port,
+                client,
+            }
+        }
+
+        fn ask<T: FromRedisValue>(&mut self, line: &str) -> T {
+            let words: Vec<_> = line.split(' ').collect();
+            redis::Cmd::new()
+                .arg(words)
+                .query(&mut self.client)
+                .unwrap()
+        }
+    }
+
+    /// The second has only the last slot.
+    fn two_primaries() -> [TestNode; 2] {
+        let (mut first, mut second) = (TestNode::start(), TestNode::start());
+        first.ask::<()>("CLUSTER ADDSLOTSRANGE 0 16382");
+        second.ask::<()>("CLUSTER ADDSLOTS 16383");
+        let (port, bus_port) = (second.server.port(), second.bus_port);
+        first.ask::<()>(&format!("CLUSTER MEET 127.0.0.1 {port} {bus_port}"));
+        let deadline = Instant::now() + Duration::from_secs(30);
+        for node in [&mut first, &mut second] {
+            while !node.ask::<String>("CLUSTER INFO").contains("state:ok") {
+                assert!(Instant::now() < deadline, "the cluster didn't form");
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        }
+        [first, second]
+    }
+
+    fn url(node: &TestNode) -> String {
+        format!("redis+cluster://127.0.0.1:{}", node.server.port())
+    }
+
+    #[tokio::test]
+    async fn heads_follow_keys_out_of_a_moving_slot() {
+        let [mut from, mut to] = two_primaries();
+        let () = from
+            .client
+            .mset(&[("{a}moved", &[7_u8; 100]), ("{a}left", &[8; 100])])
+            .unwrap();
+        from.ask::<()>("RPUSH {a}list 1");
+        let slot: u16 = from.ask("CLUSTER KEYSLOT a");
+        let [from_id, to_id]: [String; 2] = [from.ask("CLUSTER MYID"), to.ask("CLUSTER MYID")];
+        to.ask::<()>(&format!("CLUSTER SETSLOT {slot} IMPORTING {from_id}"));
+        from.ask::<()>(&format!("CLUSTER SETSLOT {slot} MIGRATING {to_id}"));
+        for key in ["{a}moved", "{a}list"] {
+            from.ask::<()>(&format!(
+                "MIGRATE 127.0.0.1 {} {key} 0 30000",
+                to.server.port()
+            ));
+        }
+
+        let names = keys(&["{a}moved", "{a}left", "{a}list", "{a}absent"]);
+        let connection = open(&url(&from), true);
+        let heads = connection.read_heads(names, ReadMode::Timed).await;
+        let heads: Vec<_> = heads.into_iter().map(Result::unwrap).collect();
+        let bytes: Vec<_> = heads.iter().map(|head| head.bytes.as_deref()).collect();
+        assert_eq!(bytes, [Some(&[7; HEAD][..]), Some(&[8; HEAD]), None, None]);
+        assert!(
+            heads
+                .iter()
+                .all(|head| head.clock.is_some() && head.era.is_some())
+        );
+    }
+
+    #[tokio::test]
+    async fn removals_cover_every_primary() {
+        let mut nodes = two_primaries();
+        let connection = open(&url(&nodes[0]), false);
+        for node in &mut nodes {
+            let before = connection.removals().await.unwrap();
+            assert_eq!(connection.removals().await.unwrap(), before);
+            node.ask::<()>("FLUSHALL");
+            assert_ne!(connection.removals().await.unwrap(), before);
+        }
+    }
 }

@@ -215,7 +215,7 @@ impl ReadBatch {
             skip_tracking_reply(replies);
             match replies.next() {
                 Some(head) if self.extent == Extent::Head => {
-                    values.push(self.extent.bytes_in(head))
+                    values.push(self.extent.bytes_in(head));
                 }
                 Some(Frame::List(items)) if items.len() == per_command => {
                     // A proxy may give an error for one key.
