@@ -28,8 +28,8 @@ struct ShownValue {
     content: Content,
     codec: String,
     version: u32,
-    shape: Option<String>,
-    age_ms: Option<u128>,
+    shape: String,
+    age_ms: u128,
     fresh_for_ms: u128,
     depends_on: Vec<Dependency>,
 }
@@ -74,15 +74,14 @@ impl ShownValue {
             content: as_json(&value.codec, &value.bytes).map_or_else(raw, Content::Value),
             codec: value.codec,
             version: value.version,
-            shape: value.shape.map(|shape| format!("{shape:016x}")),
-            age_ms: value.age.map(|age| age.as_millis()),
+            shape: format!("{:016x}", value.shape),
+            age_ms: value.age.as_millis(),
             fresh_for_ms: value.fresh_for.as_millis(),
             depends_on: value.dependencies.into_iter().map(dependency).collect(),
         }
     }
 
     fn facts(&self) -> impl Iterator<Item = (&str, String)> {
-        let not_recorded = || "not recorded".to_owned();
         let content = match &self.content {
             Content::Value(json) => ("value", json.to_string()),
             Content::Raw(bytes) => ("raw value", bytes.clone()),
@@ -90,11 +89,11 @@ impl ShownValue {
         let facts = [
             ("", String::new()),
             content,
-            ("age", self.age_ms.map_or_else(not_recorded, time)),
+            ("age", time(self.age_ms)),
             ("fresh for", time(self.fresh_for_ms)),
             ("codec", self.codec.clone()),
             ("version", self.version.to_string()),
-            ("shape", self.shape.clone().unwrap_or_else(not_recorded)),
+            ("shape", self.shape.clone()),
         ];
         let dependencies = self.depends_on.iter().map(|Dependency { key, holds }| {
             let state = match holds {
@@ -135,13 +134,18 @@ impl Report for ShownEntry {
     }
 }
 
+/// A value that unpacks to more is shown raw. It is the default `max_value_size`.
+const UNPACKED_LIMIT: usize = 16 << 20;
+
 fn as_json(codec: &str, bytes: &[u8]) -> Option<Box<RawValue>> {
     let converted = |value: serde_json::Value| serde_json::value::to_raw_value(&value).ok();
     match codec {
-        Json::NAME => Json::decode(bytes).ok(),
-        Lz4::<Json>::NAME => Lz4::<Json>::decode(bytes).ok(),
-        MessagePack::NAME => converted(MessagePack::decode(bytes).ok()?),
-        Lz4::<MessagePack>::NAME => converted(Lz4::<MessagePack>::decode(bytes).ok()?),
+        Json::NAME => Json::decode(bytes, UNPACKED_LIMIT).ok(),
+        Lz4::<Json>::NAME => Lz4::<Json>::decode(bytes, UNPACKED_LIMIT).ok(),
+        MessagePack::NAME => converted(MessagePack::decode(bytes, UNPACKED_LIMIT).ok()?),
+        Lz4::<MessagePack>::NAME => {
+            converted(Lz4::<MessagePack>::decode(bytes, UNPACKED_LIMIT).ok()?)
+        }
         _ => None,
     }
 }

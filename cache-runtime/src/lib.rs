@@ -57,6 +57,10 @@ mod store;
 mod protocol;
 mod transport;
 
+// A search of the orders in which callers can act, over the decisions in `protocol`.
+#[cfg(test)]
+mod model;
+
 mod compound;
 mod error;
 mod key;
@@ -85,11 +89,13 @@ pub use self::api::admin;
 #[doc(hidden)]
 pub use self::api::private as __private;
 pub use self::{
-    api::{Cache, CacheBuilder, propagate, redis_cache, redis_evict, redis_put},
+    api::{
+        BatchCall, Cache, CacheBuilder, EntryCall, propagate, redis_cache, redis_evict, redis_put,
+    },
     error::{Error, ErrorKind},
     key::{CacheTag, EntryKey, Hashed, Key, TaggedKey},
     observe::{ErrorCounts, PrefixStats, Stats, Traces},
-    store::{EntryInfo, EntryState, Eviction, EvictionGuard, Shutdown},
+    store::{EntryInfo, EntryState, Eviction, EvictionGuard, Shutdown, depends_on},
     transport::{ConnectionState, Login},
     typed::{
         CacheEntry, Cacheable, Control, Controls, IdMap, Keepable, MaybeNone, Options, bypass,

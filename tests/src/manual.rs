@@ -21,6 +21,9 @@ mod recipes {}
 #[doc = include_str!("../../docs/attributes.md")]
 mod attributes {}
 
+#[doc = include_str!("../../docs/without-attributes.md")]
+mod without_attributes {}
+
 #[doc = include_str!("../../docs/entries.md")]
 mod entries {}
 

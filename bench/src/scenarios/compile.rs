@@ -10,11 +10,12 @@ use crate::{
     rig::{Rig, Rounds},
 };
 
-const FUNCTIONS: u32 = 200;
+const FUNCTIONS: u32 = 50;
 const CLEAN: Column = Column("clean build", Unit::Seconds);
-const PLAIN: Column = Column("200 plain functions", Unit::Seconds);
-const ANNOTATED: Column = Column("200 annotated", Unit::Seconds);
+const PLAIN: Column = Column("50 plain functions", Unit::Seconds);
+const ANNOTATED: Column = Column("50 annotated", Unit::Seconds);
 const EACH: Column = Column("each attribute", Unit::Seconds);
+const SIZE: Column = Column("binary, each attribute", Unit::Bytes);
 
 pub async fn times(rig: &Rig) -> Result<Vec<Table>> {
     let turn = async |peer| {
@@ -24,19 +25,22 @@ pub async fn times(rig: &Rig) -> Result<Vec<Table>> {
         cargo(project, "fetch")?;
         let build = |functions, attribute| {
             fs::write(project.join("src/main.rs"), program(functions, attribute)?)?;
-            cargo(project, "build")
+            let seconds = cargo(project, "build")?;
+            let size = fs::metadata(project.join("target/debug/program"))?.len();
+            anyhow::Ok((seconds, f64::from(u32::try_from(size)?)))
         };
-        let clean = build(1, Some(peer))?;
-        let plain = build(FUNCTIONS, None)?;
-        let annotated = build(FUNCTIONS, Some(peer))?;
+        let (clean, with_one) = build(1, Some(peer))?;
+        let (plain, _) = build(FUNCTIONS, None)?;
+        let (annotated, with_all) = build(FUNCTIONS, Some(peer))?;
         Ok([
             clean,
             plain,
             annotated,
             (annotated - plain) / f64::from(FUNCTIONS),
+            (with_all - with_one) / f64::from(FUNCTIONS - 1),
         ])
     };
-    let columns = [CLEAN, PLAIN, ANNOTATED, EACH];
+    let columns = [CLEAN, PLAIN, ANNOTATED, EACH, SIZE];
     let table = rig
         .measure(
             "Compile time",
@@ -46,7 +50,7 @@ pub async fn times(rig: &Rig) -> Result<Vec<Table>> {
             turn,
         )
         .await?;
-    Ok(vec![table.ratio(CLEAN, Ours, Cached, None).ratio(ANNOTATED, Ours, Cached, None).note(
+    Ok(vec![table.ratio(CLEAN, Ours, Cached, None).ratio(EACH, Ours, Cached, None).ratio(SIZE, Ours, Cached, None).note(
         "Dev profile, not incremental. The clean build has one function, serde and tokio, and default features \
          (for cached, with `redis_tokio`). Each function returns a type of its own.",
     )])
@@ -93,7 +97,7 @@ fn program(functions: u32, cached_by: Option<Peer>) -> Result<String> {
         };
         writeln!(
             items,
-            "#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+            "#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
             struct Row{n} {{ id: u64, name: String }}
             {attribute}
             async fn row{n}(id: u64) -> Result<Row{n}, String> {{ Ok(Row{n} {{ id, name: id.to_string() }}) }}"

@@ -5,35 +5,35 @@ use quote::quote;
 use syn::{Expr, spanned::Spanned};
 
 use super::{
-    key::{key, tag},
+    key::{key, tags},
     names::{local, placed_at},
     nesting,
-    pieces::{Errors, body, cache_choice, error_rule, prefix, shape, warning},
+    pieces::{Errors, body, cache_choice, error_rule, output, prefix},
 };
 use crate::{
     parse::Function,
-    validate::{Eviction, Victims},
+    validate::{Eviction, Tags, Victims},
 };
 
 /// ```text
 /// async fn save(user: User) -> R { body }
-/// async fn save(user: User) -> R { evictions.of(cache).guard.evict(prefix, key); evictions.after(shape, || async { body }).await }
+/// async fn save(user: User) -> R { evictions.of(cache).guard.evict(prefix, key); evictions.after(output, || async { body }).await }
 /// ```
 pub(crate) fn evict(plans: &[Eviction], function: Function) -> TokenStream {
     let runtime = &plans[0].common.runtime;
-    let (evictions, shape_name) = (local("evictions"), local("shape"));
+    let (evictions, output_name) = (local("evictions"), local("output"));
     let additions = plans.iter().map(addition);
-    let (shape, body) = (
-        shape(&function, Errors::Returned, runtime),
+    let (output, body) = (
+        output(&function, Errors::Returned, runtime),
         body(&function, &quote!(), runtime),
     );
     function
         .with_last_attribute(nesting::attribute(runtime))
         .with_body(quote! {
-            let #shape_name = #shape;
-            let mut #evictions = #runtime::__private::Evictions::new(&#shape_name);
+            let #output_name = #output;
+            let mut #evictions = #runtime::__private::Evictions::new(&#output_name);
             #(#additions)*
-            #evictions.after(#shape_name, move || #body).await
+            #evictions.after(#output_name, move || #body).await
         })
 }
 
@@ -44,6 +44,10 @@ fn addition(plan: &Eviction) -> TokenStream {
     let evict_all = |entries: &Expr| {
         let entry = placed_at(entries.span(), &local("entry"));
         quote!(for #entry in #entries { #guard.evict_entry(#entry); })
+    };
+    let evict_tags = |victims: &Tags| {
+        let (tag, tags) = (local("tag"), tags(victims, runtime));
+        quote!(for #tag in #tags { #guard.evict_tag(#tag); })
     };
     let (mut now, mut later) = (Vec::new(), Vec::new());
     for victims in &plan.victims {
@@ -56,17 +60,15 @@ fn addition(plan: &Eviction) -> TokenStream {
                 let name = prefix(name, runtime);
                 now.push(quote!(#guard.clear(#name);));
             }
-            Victims::Tag(name) => {
-                let name = tag(name, runtime);
-                now.push(quote!(#guard.evict_tag(#name);));
-            }
+            Victims::Tags(victims) => now.push(evict_tags(victims)),
+            Victims::TagsOfValue(pattern, victims) => later.push((pattern, evict_tags(victims))),
             Victims::Entries(entries) => now.push(evict_all(entries)),
-            Victims::EntriesOfValue(pattern, entries) => {
-                let evict = evict_all(entries);
-                later.push(quote!(#planned.add_from_value(|#value, #guard| { let #pattern = #value; #evict });));
-            }
+            Victims::EntriesOfValue(pattern, entries) => later.push((pattern, evict_all(entries))),
         }
     }
+    let later = later.iter().map(|(pattern, evict)| {
+        quote!(#planned.add_from_value(|#value, #guard| { let #pattern = #value; #evict });)
+    });
     let now = match &plan.batch {
         _ if now.is_empty() => quote!(),
         Some(each) => {
@@ -77,11 +79,9 @@ fn addition(plan: &Eviction) -> TokenStream {
     };
     let (cache, unless_err) = (
         cache_choice(&plan.common),
-        error_rule(plan.unless_err.as_ref(), runtime),
+        error_rule(plan.unless_err.as_ref(), &quote!(), runtime),
     );
-    let warning = plan.warning.as_ref().map(warning);
     quote!({
-        #warning
         let #planned = #evictions.of(#cache, #unless_err);
         #now
         #(#later)*

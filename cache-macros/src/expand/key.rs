@@ -1,11 +1,11 @@
 //! Code that builds a key, borrowing its parts.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{Expr, ExprReference, Path, Token, parse_quote, spanned::Spanned};
 
-use super::names::local;
-use crate::validate::{Key, Part};
+use super::names::{generated_at, local, placed_at};
+use crate::validate::{Key, Part, Tags};
 
 /// ```text
 /// "shop:{id}"
@@ -43,7 +43,7 @@ pub(crate) fn key(key: &Key, runtime: &Path) -> TokenStream {
 }
 
 /// An expression may be a typed tag, which only the compiler can tell.
-pub(super) fn tag(tag: &Key, runtime: &Path) -> TokenStream {
+fn tag(tag: &Key, runtime: &Path) -> TokenStream {
     let [Part::Value(value)] = &tag.0[..] else {
         return key(tag, runtime);
     };
@@ -54,13 +54,34 @@ pub(super) fn tag(tag: &Key, runtime: &Path) -> TokenStream {
     })
 }
 
-pub(super) fn tagged_key(entry: &Key, tags: &[Key], runtime: &Path) -> TokenStream {
+/// An array or a `Vec` of keys.
+pub(super) fn tags(tags: &Tags, runtime: &Path) -> TokenStream {
+    match tags {
+        Tags::Listed(tags) => {
+            let tags = tags.iter().map(|name| tag(name, runtime));
+            quote!([#(#tags),*])
+        }
+        Tags::Computed(tags) => {
+            let at_tags = generated_at(tags.span());
+            let runtime = placed_at(at_tags, runtime);
+            // A variable or a field is only borrowed, because the body may need it too.
+            let is_place = matches!(
+                crate::tokens::ungrouped(tags),
+                Expr::Path(_) | Expr::Field(_)
+            );
+            let borrowing = is_place.then(|| quote_spanned!(at_tags=> .iter()));
+            quote_spanned!(at_tags=> #runtime::__private::keys_of_tags(#tags #borrowing))
+        }
+    }
+}
+
+pub(super) fn tagged_key(entry: &Key, declared: &Tags, runtime: &Path) -> TokenStream {
     let entry = key(entry, runtime);
-    if tags.is_empty() {
+    if matches!(declared, Tags::Listed(tags) if tags.is_empty()) {
         return quote!(<#runtime::TaggedKey as ::core::convert::From<_>>::from(#entry));
     }
-    let tags = tags.iter().map(|name| tag(name, runtime));
-    quote!(#runtime::Key::tagged(#entry, [#(#tags),*]))
+    let tags = tags(declared, runtime);
+    quote!(#runtime::Key::tagged(#entry, #tags))
 }
 
 /// `&value`, placed on the value so that a trait error points there.

@@ -22,7 +22,8 @@ use self::{
     key::tagged_key,
     names::{generated_at, local, placed_at},
     pieces::{
-        Errors, body, cache_choice, error_rule, is_output_named, options, output_check, shape, site,
+        Errors, body, cache_choice, error_rule, is_output_named, options, output, output_check,
+        site,
     },
 };
 use crate::{
@@ -33,7 +34,7 @@ use crate::{
 
 /// ```text
 /// async fn user(id: u64) -> R { body }
-/// async fn user(id: u64) -> R { let read = Read::begin(site, options, || key); read.finish(shape, || async { body }).await }
+/// async fn user(id: u64) -> R { let read = read(site, options, || key); read.finish(output, |()| async { body }).await }
 /// ```
 pub(crate) fn cache(plan: &Caching, function: Function) -> TokenStream {
     let errors = match plan.naming {
@@ -47,7 +48,7 @@ pub(crate) fn cache(plan: &Caching, function: Function) -> TokenStream {
     }
 }
 
-/// As [`cache`], with `Put` for `Read`.
+/// As [`cache`], with `put` for `read`.
 pub(crate) fn put(plan: &Caching, function: Function) -> TokenStream {
     single(plan, Call::Put, Errors::Returned, function)
 }
@@ -87,15 +88,15 @@ impl Named {
 
 fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) -> TokenStream {
     let runtime = &plan.common.runtime;
-    let (shape_name, call, entry_name) = (local("shape"), local("call"), local("entry"));
-    let shape = shape(&function, errors, runtime);
-    let rule = error_rule(plan.error_rule.as_ref(), runtime);
+    let (output_name, call, entry_name) = (local("output"), local("call"), local("entry"));
+    let output = output(&function, errors, runtime);
+    let rule = error_rule(plan.error_rule.as_ref(), &quote!(&*), runtime);
     let finish = if let Some(copies) = &plan.copies {
         let body = ahead::owning_body(copies, &mut function, runtime);
-        quote!(#runtime::__private::finish_ahead(#call, #rule, #shape_name, move || #body))
+        quote!(#runtime::__private::finish_ahead(#call, #rule, #output_name, move |()| #body))
     } else {
         let body = body(&function, &quote!(), runtime);
-        quote!(#call.finish(#rule, #shape_name, move || #body))
+        quote!(#call.finish(#rule, #output_name, move |()| #body))
     };
     let Named {
         statements,
@@ -105,7 +106,7 @@ fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) ->
     } = match &plan.naming {
         Naming::Text { prefix, key, tags } => {
             let key = tagged_key(key, tags, runtime);
-            let defaults = output_check("options", &["shape"], &function, runtime);
+            let defaults = output_check("options", &["output"], &function, runtime);
             let site = site(prefix.as_ref(), runtime);
             Named::by_text(plan, &function, site, defaults, quote!(|| #key))
         }
@@ -116,7 +117,7 @@ fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) ->
             let defaults = match kind {
                 Call::Read => output_check(
                     "read_entry_options",
-                    &["shape", "entry"],
+                    &["output", "entry"],
                     &function,
                     runtime,
                 ),
@@ -132,16 +133,16 @@ fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) ->
     };
     let cache = cache_choice(&plan.common);
     let begin = match kind {
-        Call::Read => quote!(Read::begin(#cache, #site, #options, #key)),
+        Call::Read => quote!(read(#cache, #site, #options, #key)),
         Call::Put => {
-            let conversion = conversion(plan, "put_conversion", "shape", &function);
-            quote!(Put::begin(#cache, #site, #conversion, #options, #key))
+            let conversion = conversion(plan, "put_conversion", "output", &function);
+            quote!(put(#cache, #site, #conversion, #options, #key))
         }
     };
     function
         .with_last_attribute(nesting::attribute(runtime))
         .with_body(quote! {
-            let #shape_name = #shape;
+            let #output_name = #output;
             let #call = {
                 #statements
                 #runtime::__private::#begin
@@ -180,11 +181,11 @@ fn open_check(
 
 /// ```text
 /// async fn users(ids: &[u64]) -> R { body }
-/// async fn users(ids: &[u64]) -> R { Batched::begin(…, &ids, |id| key).finish(shape, |missing| async { let ids = &missing[..]; body }).await }
+/// async fn users(ids: &[u64]) -> R { batch(…, &ids, |id| key).finish(output, |missing| async { let ids = &missing[..]; body }).await }
 /// ```
 fn batch(plan: &Caching, each: &Batch, errors: Errors, function: Function) -> TokenStream {
     let runtime = &plan.common.runtime;
-    let (shape_name, call, missing) = (local("shape"), local("call"), local("missing"));
+    let (output_name, call, missing) = (local("output"), local("call"), local("missing"));
     let (element, list) = (&each.element, &each.list.name);
     let narrowed = match ungrouped_type(&each.list.ty) {
         Type::Reference(reference) if matches!(ungrouped_type(&reference.elem), Type::Slice(_)) => {
@@ -200,13 +201,13 @@ fn batch(plan: &Caching, each: &Batch, errors: Errors, function: Function) -> To
         .then(|| (quote!(mut), quote!(let _ = &mut #list;)))
         .unzip();
     let narrowing = quote!(let #mutability #list = #narrowed;);
-    let (shape, body) = (
-        shape(&function, errors, runtime),
+    let (output, body) = (
+        output(&function, errors, runtime),
         body(&function, &narrowing, runtime),
     );
     let (map_name, map) = (
         local("map"),
-        output_check("map_of", &["shape"], &function, runtime),
+        output_check("map_of", &["output"], &function, runtime),
     );
     let Named {
         statements,
@@ -239,17 +240,17 @@ fn batch(plan: &Caching, each: &Batch, errors: Errors, function: Function) -> To
     };
     let (cache, rule) = (
         cache_choice(&plan.common),
-        error_rule(plan.error_rule.as_ref(), runtime),
+        error_rule(plan.error_rule.as_ref(), &quote!(&*), runtime),
     );
     let conversion = conversion(plan, "batch_conversion", "map", &function);
     function.with_last_attribute(nesting::attribute(runtime)).with_body(quote! {
         #keep_mut_used
-        let #shape_name = #shape;
+        let #output_name = #output;
         let #map_name = #map;
         let #call = {
             #statements
-            #runtime::__private::Batched::begin(#cache, #site, #conversion, #options, #map_name, &#list, #key)
+            #runtime::__private::batch(#cache, #site, #conversion, #options, #map_name, &#list, #key)
         };
-        #call.finish(#rule, #shape_name, move |#missing| #body).await
+        #call.finish(#rule, #output_name, move |#missing| #body).await
     })
 }

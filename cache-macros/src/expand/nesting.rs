@@ -56,13 +56,13 @@ impl Outermost<'_> {
             return;
         }
         let runtime = self.runtime;
-        let (link, futures, body) = (local("link"), local("runtime"), local("body"));
+        let (link, state, body) = (local("link"), local("runtime"), local("body"));
         let statements: Vec<Stmt> = parse_quote! {
             let #link = #runtime::__private::BodyLink::NEW;
             match () {
                 () => {}
                 _ => {
-                    let #futures = #runtime::__private::runtime_futures();
+                    let #state = #runtime::__private::runtime_state();
                     let #body = #link.body();
                     ::core::future::pending::<()>().await;
                 }

@@ -9,12 +9,12 @@ use syn::{
 };
 
 use super::{
-    key::{borrowed, tag},
+    key::{borrowed, tags},
     names::{generated_at, local, placed_at},
 };
 use crate::{
     parse::Function,
-    validate::{Common, Prefix, Setting, TagsOfValue, Time, Warning},
+    validate::{Common, Prefix, Setting, Time},
 };
 
 /// What becomes of the body's `Err`.
@@ -27,19 +27,20 @@ pub(super) enum Errors {
     PerhapsCovered,
 }
 
-pub(super) fn shape(function: &Function, errors: Errors, runtime: &Path) -> TokenStream {
+/// How the function's output splits into a value and an error.
+pub(super) fn output(function: &Function, errors: Errors, runtime: &Path) -> TokenStream {
     let output = nameable(&function.output);
     let probe = quote!(#runtime::__private::Probe::<#output>::NEW);
     if matches!(output, Type::Infer(_)) {
-        return quote!(#runtime::__private::shapes::NoError::shape(&#probe));
+        return quote!(#runtime::__private::outputs::NoError::output(&#probe));
     }
     let method = match errors {
-        Errors::Returned => quote!(shape),
-        Errors::Covered => quote!(stale_shape),
-        Errors::PerhapsCovered => quote!(entry_shape),
+        Errors::Returned => quote!(output),
+        Errors::Covered => quote!(stale_output),
+        Errors::PerhapsCovered => quote!(entry_output),
     };
     quote!({
-        use #runtime::__private::shapes::*;
+        use #runtime::__private::outputs::*;
         (&&&&#probe).#method()
     })
 }
@@ -132,26 +133,17 @@ pub(super) fn output_check(
     quote_spanned!(at_output=> #runtime::__private::#check(#(&#arguments),*))
 }
 
-pub(super) fn error_rule(rule: Option<&Expr>, runtime: &Path) -> TokenStream {
+/// The rule is in a `Box`, and `borrow` goes before it.
+pub(super) fn error_rule(rule: Option<&Expr>, borrow: &TokenStream, runtime: &Path) -> TokenStream {
     let Some(rule) = rule else {
-        return quote!(#runtime::__private::ErrorRule::NONE);
+        return quote!(::core::option::Option::None);
     };
     let at_rule = generated_at(rule.span());
-    let (runtime, shape) = (
+    let (runtime, output) = (
         placed_at(at_rule, runtime),
-        placed_at(at_rule, &local("shape")),
+        placed_at(at_rule, &local("output")),
     );
-    quote_spanned!(at_rule=> #runtime::__private::error_rule(&#shape, #rule))
-}
-
-/// A macro can't warn on stable Rust, but it can use something deprecated.
-pub(super) fn warning(Warning { span, message }: &Warning) -> TokenStream {
-    let name = Ident::new("this_form", *span);
-    quote!({
-        #[deprecated(note = #message)]
-        const fn #name() {}
-        #name();
-    })
+    quote_spanned!(at_rule=> ::core::option::Option::Some(#borrow #runtime::__private::error_rule(&#output, #rule)))
 }
 
 /// With `compares`, a value whose type has `PartialEq` is stored only if it reads back equal.
@@ -172,13 +164,11 @@ pub(super) fn options(
     settings
         .iter()
         .fold(defaults, |options, setting| match setting {
-            Setting::ValueTags(pattern, TagsOfValue::Listed(tags)) => {
-                let tags = tags.iter().map(|name| tag(name, runtime));
-                quote!(#options.value_tags(|#pattern| ::std::vec![#(#tags),*]))
+            Setting::ValueTags(pattern, of_value) => {
+                let tags = tags(of_value, runtime);
+                quote!(#options.value_tags(|#pattern| ::core::convert::From::from(#tags)))
             }
-            Setting::ValueTags(pattern, TagsOfValue::Computed(tags)) => {
-                quote!(#options.value_tags(|#pattern| #runtime::__private::keys_of_tags(#tags)))
-            }
+            Setting::KnownToDepend => quote!(#options.known_to_depend()),
             Setting::Value(method, value) => quote!(#options.#method(#value)),
             Setting::Codec(codec) => quote!(#options.codec::<#codec>()),
             Setting::Time(method, time) => {
@@ -193,13 +183,9 @@ pub(super) fn options(
 fn duration(time: &Time) -> TokenStream {
     match time {
         Time::Computed(value) => quote!(#value),
-        Time::Fixed(duration, doubt) => {
+        Time::Fixed(duration) => {
             let millis = Literal::u128_unsuffixed(duration.as_millis());
-            let time = quote!(::core::time::Duration::from_millis(#millis));
-            doubt
-                .as_ref()
-                .map(warning)
-                .map_or(time.clone(), |warning| quote!({ #warning #time }))
+            quote!(::core::time::Duration::from_millis(#millis))
         }
     }
 }

@@ -1,12 +1,12 @@
 //! The options of `#[redis_cache]` and `#[redis_put]`.
 
 use proc_macro2::{Ident, Span};
-use syn::{Error, Expr, GenericParam};
+use syn::{Error, Expr, GenericParam, parse_quote};
 
 use super::{
-    Common, Key, Prefix,
+    Common, Key, Prefix, Tags,
     ahead::{Copies, copies},
-    key::Scope,
+    key::{Scope, declared_tags},
     settings::{Setting, error_rule, settings},
 };
 use crate::{
@@ -31,7 +31,7 @@ pub(crate) enum Naming {
         /// `None` for the function's own path.
         prefix: Option<Prefix>,
         key: Key,
-        tags: Vec<Key>,
+        tags: Tags,
     },
     Typed {
         entry: Expr,
@@ -67,17 +67,23 @@ pub(crate) fn caching(mut options: Options, function: &Function) -> syn::Result<
             "`stale_if` chooses the errors that a stale value covers: add `stale = \"1h\"`";
         return Err(Error::new(stale_if.span(), message));
     }
+    let copies = options
+        .flag("refresh_ahead")
+        .map(|name| copies(&name, batch.is_some(), function));
+    let rule = options
+        .take("stale_if")
+        .or_else(|| options.take("unless_err"));
+    let (copies, error_rule) = (copies.transpose()?, error_rule(rule)?);
+    let mut settings = settings(&mut options)?;
+    if options.attribute == Attribute::Cache
+        && tokens::mentions(&function.body, &parse_quote!(depends_on))
+    {
+        settings.push(Setting::KnownToDepend);
+    }
     Ok(Caching {
-        copies: options
-            .flag("refresh_ahead")
-            .map(|name| copies(&name, batch.is_some(), function))
-            .transpose()?,
-        error_rule: error_rule(
-            options
-                .take("stale_if")
-                .or_else(|| options.take("unless_err")),
-        )?,
-        settings: settings(&mut options)?,
+        copies,
+        error_rule,
+        settings,
         common: super::common(&mut options),
         naming,
         batch,
@@ -120,10 +126,9 @@ fn text(options: &mut Options, mut scope: Scope<'_>, batch: Option<&Batch>) -> s
         let message = "`#[redis_put]` needs the `entry`, or the `prefix` and `key`, of the cached function whose entry it replaces";
         return Err(Error::new(Span::call_site(), message));
     }
-    let tags = options
-        .take("tags")
-        .map(|tags| scope.tags(&tags))
-        .transpose()?;
+    let tags = declared_tags(options.take("tags").as_ref(), |tag| {
+        scope.template_or_expression(tag)
+    })?;
     let key = match (&given_key, options.skip.take()) {
         (Some(_), Some(skip)) => {
             let message = "`skip` makes the key from the other arguments; remove it or `key`";
@@ -147,7 +152,6 @@ fn text(options: &mut Options, mut scope: Scope<'_>, batch: Option<&Batch>) -> s
     if prefix.is_some() {
         require_generics_in(&key, function)?;
     }
-    let tags = tags.unwrap_or_default();
     Ok(Naming::Text { prefix, key, tags })
 }
 

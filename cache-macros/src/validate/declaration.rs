@@ -4,8 +4,8 @@ use proc_macro2::{Ident, Span};
 use syn::{Error, Expr, Member, Path, Type, parse_quote_spanned, spanned::Spanned};
 
 use super::{
-    Key, Part, Prefix,
-    key::{free_key, tag_list},
+    Key, Part, Prefix, Tags,
+    key::{declared_tags, free_key},
     settings::{Setting, settings},
 };
 use crate::{parse::Declared, tokens};
@@ -15,7 +15,7 @@ pub(crate) struct EntryDeclaration {
     pub(crate) prefix: Prefix,
     pub(crate) value: Type,
     pub(crate) key: Key,
-    pub(crate) tags: Vec<Key>,
+    pub(crate) tags: Tags,
     /// As they were written.
     pub(crate) tag_list: Option<Expr>,
     pub(crate) settings: Vec<Setting>,
@@ -35,13 +35,13 @@ pub(crate) fn entry(declared: &mut Declared) -> syn::Result<EntryDeclaration> {
         return Err(Error::new(declared.name.span(), message));
     };
     let given_tags = options.take("tags");
-    let tags = given_tags.as_ref().map(|tags| tag_list(tags, free_key));
+    let tags = declared_tags(given_tags.as_ref(), free_key);
     Ok(EntryDeclaration {
         option_names: options.names.clone(),
         prefix: super::prefix(prefix)?,
         value: value.value,
         key,
-        tags: tags.transpose()?.unwrap_or_default(),
+        tags: tags?,
         tag_list: given_tags.map(|given| given.value),
         settings: settings(options)?,
         runtime: super::common(options).runtime,

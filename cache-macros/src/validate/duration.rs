@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use syn::{BinOp, Error, Expr, Lit, UnOp, spanned::Spanned};
+use syn::{BinOp, Error, Expr, Lit, UnOp};
 
-use super::Warning;
 use crate::{parse::Given, tokens};
 
 const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
 
 pub(crate) enum Time {
-    Fixed(Duration, Option<Warning>),
+    Fixed(Duration),
     /// A `Duration` that is known only at run time.
     Computed(Expr),
 }
@@ -43,20 +42,23 @@ impl Time {
                 None => return Ok(Self::Computed(given.value)),
             },
         };
+        if text
+            .split(|c: char| !c.is_alphabetic())
+            .any(|unit| unit == "M")
+        {
+            let message = format!(
+                "invalid `{}`: `M` could mean minutes or months, so write `min` or `months`",
+                given.name
+            );
+            return Err(Error::new_spanned(&given.value, message));
+        }
         match parse(&text) {
             Err(problem) => Err(refuse(&problem)),
             Ok(duration) if duration > CENTURY => Err(refuse("it is over 100 years")),
             Ok(duration) if duration.subsec_nanos() % 1_000_000 != 0 => {
                 Err(refuse("Redis counts in whole milliseconds"))
             }
-            Ok(duration) => {
-                let mut units = text.split(|c: char| !c.is_alphabetic());
-                let warning = units.any(|unit| unit == "M").then(|| Warning {
-                    span: given.value.span(),
-                    message: "`M` could mean minutes or months, and is read as minutes: write `min` or `months`".into(),
-                });
-                Ok(Self::Fixed(duration, warning))
-            }
+            Ok(duration) => Ok(Self::Fixed(duration)),
         }
     }
 
@@ -67,7 +69,7 @@ impl Time {
             format!("`{}` can't be zero; {advice}", given.name),
         );
         match Self::new(given)? {
-            Self::Fixed(Duration::ZERO, _) => Err(zero),
+            Self::Fixed(Duration::ZERO) => Err(zero),
             time => Ok(time),
         }
     }
@@ -99,7 +101,6 @@ fn parse(text: &str) -> Result<Duration, String> {
     if let Ok(seconds) = text.trim().parse() {
         return Ok(Duration::from_secs(seconds));
     }
-    // Lower case, or "5M" would be five months.
     humantime::parse_duration(&text.trim().to_lowercase()).map_err(|error| match error {
         humantime::DurationError::UnknownUnit { unit, .. } if !unit.is_empty() => {
             format!("`{unit}` isn't a unit of time")
@@ -117,7 +118,7 @@ mod tests {
         let five_minutes = [
             "5m",
             "5 min",
-            "5M",
+            "5 MIN",
             " 5 Minutes ",
             "300",
             "300s",

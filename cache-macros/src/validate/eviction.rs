@@ -5,9 +5,9 @@ use quote::ToTokens;
 use syn::{Error, Expr, Pat, Type, parse_quote_spanned, spanned::Spanned};
 
 use super::{
-    Common, Key, Part, Prefix, Warning,
+    Common, Key, Part, Prefix, Tags,
     caching::{Batch, batch},
-    key::Scope,
+    key::{Scope, free_key, tag_list},
     settings::error_rule,
 };
 use crate::{
@@ -20,13 +20,14 @@ pub(crate) struct Eviction {
     pub(crate) victims: Vec<Victims>,
     pub(crate) batch: Option<Batch>,
     pub(crate) unless_err: Option<Expr>,
-    pub(crate) warning: Option<Warning>,
 }
 
 pub(crate) enum Victims {
     Key(Prefix, Key),
     Prefix(Prefix),
-    Tag(Key),
+    Tags(Tags),
+    /// The same, once the pattern is bound to the body's value.
+    TagsOfValue(Pat, Tags),
     /// Something that iterates over typed entries.
     Entries(Expr),
     /// The same, once the pattern is bound to the body's value.
@@ -41,12 +42,21 @@ pub(crate) fn eviction(mut options: Options, function: &Function) -> syn::Result
         victims.extend(
             options
                 .take(name)
-                .map(|given| typed(given, is_one))
+                .map(|given| typed(&given, is_one))
                 .transpose()?,
         );
     }
     if let Some(tags) = options.take("tags") {
-        victims.extend(scope.tags(&tags)?.into_iter().map(Victims::Tag));
+        victims.push(
+            match of_value(&tags.value, "tags = |order| [Tenant(order.tenant)]")? {
+                Some((value, tags)) => {
+                    Victims::TagsOfValue(value.clone(), tag_list(tags, free_key)?)
+                }
+                None => Victims::Tags(tag_list(&tags.value, |tag| {
+                    scope.template_or_expression(tag)
+                })?),
+            },
+        );
     }
     if victims.is_empty() {
         let message = "say what to evict: `entry`, `entries`, `prefix` with `key`, `prefix` with `all`, or `tags`";
@@ -54,9 +64,10 @@ pub(crate) fn eviction(mut options: Options, function: &Function) -> syn::Result
     }
     if let Some(Batch { element, .. }) = &batch {
         let uses_element = |victims: &Victims| match victims {
-            Victims::Key(_, key) | Victims::Tag(key) => key.mentions(element),
+            Victims::Key(_, key) => key.mentions(element),
+            Victims::Tags(tags) => tags.mention(element),
             Victims::Entries(entries) => tokens::mentions(entries, element),
-            Victims::Prefix(_) | Victims::EntriesOfValue(..) => false,
+            Victims::Prefix(_) | Victims::TagsOfValue(..) | Victims::EntriesOfValue(..) => false,
         };
         if !victims.iter().any(uses_element) {
             let message = format!(
@@ -65,12 +76,15 @@ pub(crate) fn eviction(mut options: Options, function: &Function) -> syn::Result
             return Err(Error::new(element.span(), message));
         }
     }
+    if let Some(error) = victims
+        .iter()
+        .find_map(|victims| list_as_key(victims, function))
+    {
+        return Err(error);
+    }
     Ok(Eviction {
         unless_err: error_rule(options.take("unless_err"))?,
         common: super::common(&mut options),
-        warning: victims
-            .iter()
-            .find_map(|victims| list_as_key(victims, function)),
         victims,
         batch,
     })
@@ -104,7 +118,7 @@ fn by_prefix(options: &mut Options, scope: &Scope<'_>) -> syn::Result<Option<Vic
     }
 }
 
-fn typed(given: Given<Expr>, is_one: bool) -> syn::Result<Victims> {
+fn typed(given: &Given<Expr>, is_one: bool) -> syn::Result<Victims> {
     let list = |entries: &Expr| {
         if is_one {
             parse_quote_spanned!(entries.span()=> [#entries])
@@ -112,20 +126,28 @@ fn typed(given: Given<Expr>, is_one: bool) -> syn::Result<Victims> {
             entries.clone()
         }
     };
-    let Expr::Closure(closure) = tokens::ungrouped(&given.value) else {
-        return Ok(Victims::Entries(list(&given.value)));
-    };
-    match Vec::from_iter(&closure.inputs)[..] {
-        [value] => Ok(Victims::EntriesOfValue(value.clone(), list(&closure.body))),
-        _ => Err(Error::new_spanned(
-            given.value,
-            "this closure takes the body's value, as in `entry = |order| OrderEntry { id: order.id }`",
-        )),
-    }
+    Ok(
+        match of_value(&given.value, "entry = |order| OrderEntry { id: order.id }")? {
+            Some((value, entries)) => Victims::EntriesOfValue(value.clone(), list(entries)),
+            None => Victims::Entries(list(&given.value)),
+        },
+    )
 }
 
-/// `key = ids` names one entry, whose key is the whole list. That is rarely meant, but programs may rely on it.
-fn list_as_key(victims: &Victims, function: &Function) -> Option<Warning> {
+/// The pattern and the body, if the option is a closure.
+fn of_value<'a>(option: &'a Expr, example: &str) -> syn::Result<Option<(&'a Pat, &'a Expr)>> {
+    let Expr::Closure(closure) = tokens::ungrouped(option) else {
+        return Ok(None);
+    };
+    let [value] = Vec::from_iter(&closure.inputs)[..] else {
+        let message = format!("this closure takes the body's value, as in `{example}`");
+        return Err(Error::new_spanned(option, message));
+    };
+    Ok(Some((value, &closure.body)))
+}
+
+/// `key = ids` names one entry, whose key is the whole list. That is rarely meant.
+fn list_as_key(victims: &Victims, function: &Function) -> Option<Error> {
     let Victims::Key(_, Key(parts)) = victims else {
         return None;
     };
@@ -135,13 +157,11 @@ fn list_as_key(victims: &Victims, function: &Function) -> Option<Warning> {
     let mut arguments = function.arguments.iter();
     let argument = arguments.find(|argument| path.path.is_ident(&argument.name))?;
     let name = &argument.name;
-    is_list(&argument.ty).then(|| Warning {
-        span: path.span(),
-        message: format!(
-            "this evicts one entry, whose key is the whole list. For an entry of each element write \
-             `batch = id in {name}, key = id`; if the whole list is the key, write `key = &{name}`"
-        ),
-    })
+    let message = format!(
+        "this would evict one entry, whose key is the whole list. For an entry of each element write \
+         `batch = id in {name}, key = id`; if the whole list is the key, write `key = &{name}`"
+    );
+    is_list(&argument.ty).then(|| Error::new(path.span(), message))
 }
 
 fn is_list(ty: &Type) -> bool {

@@ -24,6 +24,13 @@ pub(crate) enum Part {
     Type(Ident),
 }
 
+pub(crate) enum Tags {
+    /// Templates and typed tags may be mixed.
+    Listed(Vec<Key>),
+    /// Something that iterates over typed tags or keys.
+    Computed(Expr),
+}
+
 /// The names that a placeholder can use.
 pub(super) struct Scope<'a> {
     pub(super) function: &'a Function,
@@ -50,27 +57,59 @@ impl Key {
     }
 }
 
+impl Tags {
+    pub(super) fn mention(&self, name: &Ident) -> bool {
+        match self {
+            Self::Listed(tags) => tags.iter().any(|tag| tag.mentions(name)),
+            Self::Computed(tags) => tokens::mentions(tags, name),
+        }
+    }
+}
+
 /// A key outside any attribute, whose placeholders are the names around it.
 pub(crate) fn free_key(key: &Expr) -> syn::Result<Key> {
     build(key, |name, literal| Ok(by_spelling(name, literal.span())))
 }
 
-pub(super) fn tag_list(
-    given: &Given<Expr>,
-    key: impl Fn(&Expr) -> syn::Result<Key>,
-) -> syn::Result<Vec<Key>> {
-    let tags: Vec<_> = match tokens::ungrouped(&given.value) {
+/// `key` reads one element of a list that is written out.
+pub(super) fn tag_list(tags: &Expr, key: impl Fn(&Expr) -> syn::Result<Key>) -> syn::Result<Tags> {
+    let listed: Vec<_> = match tokens::ungrouped(tags) {
         Expr::Array(list) => list.elems.iter().collect(),
         one if tokens::string(one).is_some() => vec![one],
-        _ => Vec::new(),
+        Expr::Closure(_) => {
+            let message = "`tags` are written from the arguments, with no closure. For tags from the value, write `value_tags = |value| …`";
+            return Err(Error::new_spanned(tags, message));
+        }
+        Expr::Lit(_) | Expr::Tuple(_) => {
+            let message = "tags are a list, as in `[\"shop:{shop}\", Tenant(id)]`, or anything that iterates over typed tags or `key!`s";
+            return Err(Error::new_spanned(tags, message));
+        }
+        _ => return Ok(Tags::Computed(tags.clone())),
     };
-    if !(1..=MAX_TAGS).contains(&tags.len()) {
-        let message = format!(
-            "`tags` is a list of 1 to {MAX_TAGS} keys, as in `tags = [\"shop:{{shop}}\", \"catalogue\"]`"
-        );
-        return Err(Error::new_spanned(&given.value, message));
+    listed
+        .into_iter()
+        .map(key)
+        .collect::<Result<_, _>>()
+        .map(Tags::Listed)
+}
+
+/// An entry's own `tags`, whose tokens are stored in its stamp.
+pub(super) fn declared_tags(
+    given: Option<&Given<Expr>>,
+    key: impl Fn(&Expr) -> syn::Result<Key>,
+) -> syn::Result<Tags> {
+    let Some(Given { value, .. }) = given else {
+        return Ok(Tags::Listed(Vec::new()));
+    };
+    match tag_list(value, key)? {
+        Tags::Listed(tags) if tags.len() > MAX_TAGS => {
+            let message = format!(
+                "an entry can have {MAX_TAGS} `tags` at most; for more, call `depends_on` in the body"
+            );
+            Err(Error::new_spanned(value, message))
+        }
+        tags => Ok(tags),
     }
-    tags.into_iter().map(key).collect()
 }
 
 impl<'a> Scope<'a> {
@@ -118,11 +157,7 @@ impl<'a> Scope<'a> {
         self.template_or_expression(key)
     }
 
-    pub(super) fn tags(&self, given: &Given<Expr>) -> syn::Result<Vec<Key>> {
-        tag_list(given, |tag| self.template_or_expression(tag))
-    }
-
-    fn template_or_expression(&self, key: &Expr) -> syn::Result<Key> {
+    pub(super) fn template_or_expression(&self, key: &Expr) -> syn::Result<Key> {
         if let Some(literal) = tokens::string(key) {
             // Spring writes `#id`, or `#p0` for the first argument.
             for after_hash in literal.value().split('#').skip(1) {

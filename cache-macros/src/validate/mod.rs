@@ -8,7 +8,6 @@ mod eviction;
 mod key;
 mod settings;
 
-use proc_macro2::Span;
 use syn::{Error, Expr, Path, parse_quote};
 
 pub(crate) use self::{
@@ -17,8 +16,8 @@ pub(crate) use self::{
     declaration::{EntryDeclaration, TagDeclaration, entry, tag},
     duration::Time,
     eviction::{Eviction, Victims, eviction},
-    key::{Key, Part, free_key},
-    settings::{Setting, TagsOfValue},
+    key::{Key, Part, Tags, free_key},
+    settings::Setting,
 };
 use crate::{
     parse::{Given, Options},
@@ -29,12 +28,6 @@ use crate::{
 pub(crate) struct Common {
     pub(crate) runtime: Path,
     pub(crate) cache: Option<Expr>,
-}
-
-/// For something that is probably a mistake, but that earlier releases accepted.
-pub(crate) struct Warning {
-    pub(crate) span: Span,
-    pub(crate) message: String,
 }
 
 pub(crate) enum Prefix {

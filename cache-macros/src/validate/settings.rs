@@ -3,7 +3,10 @@
 use proc_macro2::Ident;
 use syn::{Error, Expr, Pat, Type, parse_quote};
 
-use super::{Key, Time, key::free_key};
+use super::{
+    Tags, Time,
+    key::{free_key, tag_list},
+};
 use crate::{
     parse::{Given, Options},
     tokens,
@@ -15,14 +18,9 @@ pub(crate) enum Setting {
     Value(Ident, Expr),
     Codec(Type),
     /// With the pattern that binds the value.
-    ValueTags(Pat, TagsOfValue),
-}
-
-pub(crate) enum TagsOfValue {
-    /// Templates and typed tags may be mixed.
-    Listed(Vec<Key>),
-    /// Something that iterates over typed tags or keys.
-    Computed(Expr),
+    ValueTags(Pat, Tags),
+    /// The body calls `depends_on` itself.
+    KnownToDepend,
 }
 
 pub(super) fn settings(options: &mut Options) -> syn::Result<Vec<Setting>> {
@@ -38,7 +36,7 @@ pub(super) fn settings(options: &mut Options) -> syn::Result<Vec<Setting>> {
                 given,
                 "nothing would be stored. For a long life, write one, as in `\"30d\"`",
             )?;
-            if let Time::Fixed(ttl, _) = ttl {
+            if let Time::Fixed(ttl) = ttl {
                 fixed_ttl = Some(ttl);
             }
             Setting::Time(name, ttl)
@@ -53,7 +51,7 @@ pub(super) fn settings(options: &mut Options) -> syn::Result<Vec<Setting>> {
             "`jitter` is taken off the `ttl`, so it must be shorter",
         );
         match (given.name.clone(), Time::above_zero(given, "leave it out")?) {
-            (_, Time::Fixed(jitter, _)) if fixed_ttl.is_some_and(|ttl| jitter >= ttl) => {
+            (_, Time::Fixed(jitter)) if fixed_ttl.is_some_and(|ttl| jitter >= ttl) => {
                 return Err(too_long);
             }
             (name, jitter) => settings.push(Setting::Time(name, jitter)),
@@ -67,7 +65,7 @@ pub(super) fn settings(options: &mut Options) -> syn::Result<Vec<Setting>> {
         let ttl =
             fixed_ttl.filter(|_| options.flag("entry").is_none() || options.flag("ttl").is_some());
         match (given.name.clone(), Time::above_zero(given, "leave it out")?) {
-            (_, Time::Fixed(window, _)) if ttl.is_some_and(|ttl| window >= ttl) => {
+            (_, Time::Fixed(window)) if ttl.is_some_and(|ttl| window >= ttl) => {
                 return Err(too_long);
             }
             (name, window) => settings.push(Setting::Time(name, window)),
@@ -130,12 +128,7 @@ fn value_tags(given: &Given<Expr>) -> syn::Result<Setting> {
     let [value] = Vec::from_iter(&closure.inputs)[..] else {
         return Err(Error::new_spanned(&given.value, advice));
     };
-    let tags = match tokens::ungrouped(&closure.body) {
-        Expr::Array(list) => {
-            TagsOfValue::Listed(list.elems.iter().map(free_key).collect::<Result<_, _>>()?)
-        }
-        other => TagsOfValue::Computed(other.clone()),
-    };
+    let tags = tag_list(&closure.body, free_key)?;
     Ok(Setting::ValueTags(value.clone(), tags))
 }
 

@@ -32,8 +32,8 @@
 /// | `stale` | `"1h"` | How long past `ttl` the old value may be served during a reload, or in place of an `Err`. |
 /// | `stale_if` | `\|error\| error.is_timeout()` | For which errors the old value may be served. All by default. |
 /// | `refresh_ahead` | `"30s"` | A hit this close to the end of `ttl` starts a reload in another task. The arguments must be `Send + 'static`, or references to `Clone` values. |
-/// | `tags` | `["shop:{shop}"]` | Groups that the entry belongs to. Evicting a tag evicts all its entries. |
-/// | `value_tags` | `\|user\| ["shop:{user.shop}"]` | Tags that are known only from the loaded value. |
+/// | `tags` | `["shop:{shop}"]`, `shop.map(Shop)` | Groups that the entry belongs to. Evicting a tag evicts all its entries. |
+/// | `value_tags` | `\|user\| ["shop:{user.shop}"]` | Tags that are known only from the loaded value. The body can also call [`depends_on`](crate::depends_on). |
 /// | `cascade` | alone | The entry becomes a miss when any cached entry that its body read is evicted or expires. |
 /// | `version` | `2` | An entry of another version is a miss. |
 /// | `batch` | `id in ids` | Caches each id of a list on its own. |
@@ -53,7 +53,7 @@ pub use cache_macros::redis_cache;
 /// |---|---|---|
 /// | `prefix`, `key` | `prefix = "user", key = "{id}"` | One entry. |
 /// | `prefix`, `all` | `prefix = "user", all` | Every entry of the prefix. It scans the database. |
-/// | `tags` | `["shop:{shop}", Tenant(id)]` | Every entry with one of these tags. |
+/// | `tags` | `["shop:{shop}", Tenant(id)]`, `shop.map(Shop)`, `\|user\| [Shop(user.shop)]` | Every entry with one of these tags. A closure gets the body's value. |
 /// | `entry` | `UserEntry { id }`, `\|user\| UserEntry { id: user.id }` | A [typed entry](trait@crate::CacheEntry). A closure gets the body's value, so it evicts nothing if the body fails. |
 /// | `entries` | `ids.iter().map(\|&id\| UserEntry { id })` | The same for several. |
 /// | `batch` | `id in ids` | Evicts for each element. |

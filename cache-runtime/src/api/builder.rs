@@ -11,7 +11,7 @@ use crate::{
     transport::{Access, Connection, ConnectionSettings, Login, Provider, Topology},
     typed::{
         self, TierSettings, Tiers,
-        codec::{BuiltInCodec, Transform},
+        codec::{BuiltInCodec, Json, Transform},
     },
 };
 
@@ -68,7 +68,7 @@ impl CacheBuilder {
                 traces: Traces::Off,
             },
             tiers: TierSettings {
-                default_codec: None,
+                default_codec: Json::CHOICE,
                 #[cfg(feature = "local")]
                 local_capacity: 64 << 20,
             },
@@ -177,7 +177,7 @@ impl CacheBuilder {
 
     /// The codec of the functions that name none, as in `default_codec::<Lz4<Postcard>>()`. JSON by default.
     pub fn default_codec<C: BuiltInCodec>(mut self) -> Self {
-        self.tiers.default_codec = Some(C::CHOICE);
+        self.tiers.default_codec = C::CHOICE;
         self
     }
 

@@ -1,8 +1,8 @@
 //! Lets cached functions call each other about twenty levels deep at rustc's default `recursion_limit`.
 //!
 //! To prove a future `Send`, rustc visits every type that the future holds, and each type inside another counts
-//! toward the limit of 128. About a dozen types lie between a cached function's future and its body, and more
-//! with `#[instrument]`, so fewer than ten nested functions would use up the limit.
+//! toward the limit of 128. Several types lie between a cached function's future and its body, and more
+//! with `#[instrument]`, so a dozen nested functions could use up the limit.
 //!
 //! But rustc visits a future's variables in the order of their declaration, and remembers each type that it has
 //! proved. So every function starts with two variables that lead straight to the deep types:
@@ -12,13 +12,13 @@
 //! match () {
 //!     () => {}
 //!     _ => {
-//!         let runtime = runtime_futures();
+//!         let runtime = runtime_state();
 //!         let body = link.body();
 //!         pending().await;
 //!     }
 //! }
 //! …
-//! call.finish(shape, move || {
+//! call.finish(rule, output, move |()| {
 //!     let body = async move { … };
 //!     let _ = BodyLink { future: BodyLink::type_of(&body), ..link };
 //!     body
@@ -34,25 +34,16 @@
 
 #![allow(clippy::must_use_candidate)]
 
-use std::{future::pending, marker::PhantomData, sync::Mutex};
+use std::{marker::PhantomData, sync::Mutex};
 
-use crate::typed::{ErrorRule, ManyValues, OneValue, Shape, Update, evict_after};
+use crate::typed::Driver;
 
-/// Has the types of the runtime's own futures. It is never called.
+/// Has the type of the runtime's own state. It is never called.
 ///
-/// Without it rustc would first meet those types in the innermost function, where the least of the limit is left.
-/// The `Mutex` is `Sync` and unwind-safe whether they are or not, so the function's future loses neither trait.
-pub fn runtime_futures() -> Mutex<impl Sized> {
-    Mutex::new((
-        never::<OneValue<'static, ()>>().finish(ErrorRule::NONE, Shape::PLAIN, pending),
-        never::<ManyValues<'static, (), (), (), (), ()>>().finish(
-            ErrorRule::NONE,
-            Shape::PLAIN,
-            |_| pending(),
-        ),
-        never::<Update<'static, (), ()>>().finish(ErrorRule::NONE, Shape::PLAIN, pending),
-        evict_after(Vec::new(), Shape::PLAIN, pending::<()>),
-    ))
+/// Without it rustc would first meet that type in the innermost function, where the least of the limit is left.
+/// The `Mutex` is `Sync` and unwind-safe whether that is or not, so the function's future loses neither trait.
+pub fn runtime_state() -> Mutex<impl Sized> {
+    never::<Mutex<Driver>>()
 }
 
 /// Lets type inference carry `B`, the unnameable type of the body's future, to the start of the function.

@@ -1,6 +1,9 @@
 //! Where things live in Redis.
 
+use std::borrow::Cow;
+
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Key, TaggedKey, text};
 use crate::error::Error;
@@ -29,11 +32,18 @@ impl<'a> Prefix<'a> {
     }
 }
 
-/// An entry's key in Redis, and those of its tags, sorted.
+/// An entry's key in Redis, and those of its declared tags, sorted.
 #[derive(Clone)]
 pub(crate) struct Location {
     pub(crate) key: RedisKey,
     pub(crate) tags: Vec<RedisKey>,
+}
+
+impl Location {
+    #[inline]
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &RedisKey> + Clone {
+        std::iter::once(&self.key).chain(&self.tags)
+    }
 }
 
 /// The keys of one namespace.
@@ -153,6 +163,34 @@ impl Keyspace {
             }
         }
         Ok(location)
+    }
+
+    /// The key of the list of dependencies that these entries share. It is under their prefix, so that `clear`
+    /// removes it with them. No entry's key starts with `^`.
+    pub(crate) fn list_of<'k>(&self, entries: impl Iterator<Item = &'k RedisKey>) -> RedisKey {
+        let mut entries = entries.peekable();
+        let mut key = entries
+            .peek()
+            .map(|first| self.stem_of(first))
+            .unwrap_or_default();
+        let hash = entries
+            .map(|entry| xxh3_128(entry))
+            .fold(0, u128::wrapping_add);
+        key.push(b'^');
+        text::hex_into(&mut key, &hash.to_be_bytes());
+        key
+    }
+
+    /// What operators call the prefix, in statistics, controls and limits.
+    #[inline]
+    pub(crate) fn name_of<'a>(&self, prefix: Prefix<'a>) -> Cow<'a, str> {
+        match prefix {
+            Prefix::Named(name) => name.into(),
+            Prefix::OfFunction(path) => {
+                let stem = self.stem(prefix).unwrap_or_default();
+                self.prefix_of(&stem).unwrap_or(path).to_owned().into()
+            }
+        }
     }
 
     /// The prefix in an entry's key, as it is written there. A tag has none.

@@ -255,6 +255,11 @@ impl Meter {
 
     /// Counts a problem, and now and then warns of it. `cause` must hold no key, value or password.
     pub(crate) fn report(&self, problem: Problem, cause: impl Display) {
+        self.report_as(problem, problem.consequence(), &cause);
+    }
+
+    /// The same with another message, for a problem that has several causes.
+    pub(crate) fn report_as(&self, problem: Problem, message: &str, cause: &dyn Display) {
         let total = self.problems[problem as usize].fetch_add(1, Relaxed) + 1;
         self.exported.problems[problem as usize].increment();
         {
@@ -265,6 +270,6 @@ impl Meter {
             *last = Some(Instant::now());
         }
         let kind = Problem::NAMES[problem as usize];
-        tracing::warn!(prefix = &*self.prefix, kind, total, %cause, "{}", problem.consequence());
+        tracing::warn!(prefix = &*self.prefix, kind, total, %cause, "{message}");
     }
 }

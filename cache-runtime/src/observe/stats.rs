@@ -68,7 +68,7 @@ pub struct ErrorCounts {
     pub key: u64,
     /// An entry was garbage, of another shape, or of another Redis type.
     pub undecodable: u64,
-    /// The codec couldn't write a value, or would have changed it.
+    /// The codec couldn't write a value or would have changed it, or the value had too many dependencies.
     pub unstorable: u64,
     /// A value was over the size limit.
     pub oversized: u64,

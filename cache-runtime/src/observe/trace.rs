@@ -28,7 +28,6 @@ pub(crate) struct Trace {
 
 impl Trace {
     /// `None` if traces are off, or no subscriber wants the span.
-    #[cold]
     pub(crate) fn start(traces: Traces, operation: &str, prefix: &str) -> Option<Box<Self>> {
         (traces != Traces::Off).then_some(())?;
         let span = info_span!(

@@ -1,14 +1,16 @@
 //! What a call does next about one key.
 
-use super::token::Token;
+use super::token::{ShortName, Token};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Action {
-    /// Read the entry and its tags.
+    /// Read the entry and its declared tags.
     Read,
+    /// Read all that the value depends on. If nothing has changed, it is served.
+    Check(Served),
     /// Give the caller the value that was just read, or that came from another's load.
     Serve(Served),
-    /// Give each tag a token, if it has none.
+    /// Give each declared tag a token, if it has none.
     MakeTags,
     /// Ask for the lease, with a token that has never been sent.
     Acquire(Claim),
@@ -18,11 +20,15 @@ pub(crate) enum Action {
     Share,
     /// With this lease, or with none.
     RunBody(Option<Token>),
+    /// The caller has its value. Run the body too, and compare.
+    Audit,
     Settle(Token, Settlement),
-    /// Read the tags again, before the old value covers a failure.
-    RecheckTags,
     /// Delete the entry, because an update couldn't put its value there.
     Evict,
+    /// The caller has its value, which is about to expire. Go on in another task, to replace it.
+    ReloadAhead,
+    /// The body failed, and no old value covers that.
+    Fail,
     Done,
 }
 
@@ -43,12 +49,25 @@ pub(crate) enum Claim {
     CreateOrRead,
     /// The key still holds what was read, or nothing.
     Replace,
-    /// The same, but the value that was read stays, for others to use meanwhile.
-    Beside,
+    /// The same, but the value that was read stays, for others to use meanwhile. The new token
+    /// [carries its name](Token::beside).
+    Beside(ShortName),
     /// This slow load still holds the key. The new token is its [successor](Token::successor).
     TakeOver(Token),
-    /// None: an update replaces anything.
-    Force,
+    /// None: an update replaces any string. The answer is what the key held.
+    Swap,
+}
+
+impl Claim {
+    /// The token to ask with, for the key at this place in its call. `fresh` is one that has never been sent.
+    pub(crate) fn token(self, fresh: Token, place: usize) -> Token {
+        let token = match self {
+            Self::TakeOver(slow) => return slow.successor(fresh.short_name()),
+            Self::Beside(value) => fresh.beside(value),
+            _ => fresh,
+        };
+        if place == 0 { token } else { token.tentative() }
+    }
 }
 
 /// How long to wait for a load, in multiples of `max_wait`.
@@ -63,14 +82,21 @@ pub(crate) enum Patience {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Settlement {
     Store,
-    /// The body gave a value that isn't to be stored, so an old one is outdated too.
+    /// An old value beside the lease goes with it.
     Discard,
-    /// The body failed. An old value stays.
-    Fail,
-    /// The same, and the old value may cover the failure, so nobody reloads it for a moment.
-    FailAndPause,
-    /// The call was cancelled. An old value stays.
-    Abandon,
-    /// The same, for a call that goes on and will read the key again.
-    Postpone,
+    /// An old value stays.
+    Release,
+    /// An old value stays, and nobody reloads it for a moment.
+    ReleaseAndPause,
+    /// Put back this value of another deploy, which the lease kept.
+    RestoreKept(Part),
+    /// Put back the whole entry that the lease replaced.
+    RestoreReplaced,
+}
+
+/// One of an entry's two values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Part {
+    Newer,
+    Older,
 }

@@ -1,4 +1,4 @@
-//! What follows the header in format 2.
+//! What follows the stamp in an entry that has a value.
 //!
 //! | Bytes | Field |
 //! |---|---|
@@ -6,54 +6,76 @@
 //! | 8 | the value's shape |
 //! | 8 | how long it was fresh for when it was stored, in milliseconds |
 //! | 4, 4 | the lengths of the dependencies and of the value |
-//! | … | each dependency: `T` a tag or `E` an entry, the key's length in 2 bytes, the key, and its token |
+//! | … | the dependencies that aren't in the stamp |
 //! | … | the encoded value |
 //! | … | perhaps an older entry, whole, that another version of the program stored |
 
-use std::{iter, time::Duration};
+use std::time::Duration;
 
-use super::token::Token;
-use crate::key::RedisKey;
+use super::dependency::{self, Dependency};
 
-/// A fingerprint of the field and variant names of the type that wrote a value.
+/// A hash of the field and variant names of the type that wrote a value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct ValueShape(pub(crate) u64);
+pub(crate) struct Shape(pub(crate) u64);
 
-/// Which kinds of dependency a load looked for. Without that, having none says nothing.
+/// Where a value's dependencies were looked for. Without that, having none says nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Sources {
+    /// Among the cached entries that the body read.
     pub(crate) cascade: bool,
     pub(crate) value_tags: bool,
+    pub(crate) body: FromBody,
+}
+
+/// What a reader's body has added to a value's dependencies, with `depends_on` or through `cascade`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum FromBody {
+    /// A put or a fill has stored the value, so no such body ran.
+    #[default]
+    Unknown = 0,
+    Nothing = 1,
+    Something = 2,
 }
 
 impl Sources {
+    pub(crate) const NONE: Self = Self {
+        cascade: false,
+        value_tags: false,
+        body: FromBody::Unknown,
+    };
+
+    fn from_bits(bits: u8) -> Self {
+        Self {
+            cascade: bits & 1 != 0,
+            value_tags: bits & 2 != 0,
+            body: match bits >> 2 & 3 {
+                1 => FromBody::Nothing,
+                2 => FromBody::Something,
+                _ => FromBody::Unknown,
+            },
+        }
+    }
+
+    fn bits(self) -> u8 {
+        u8::from(self.cascade) | u8::from(self.value_tags) << 1 | (self.body as u8) << 2
+    }
+
+    /// Whether a value from `found` has all the dependencies that a load from these would give it.
+    ///
+    /// A body that isn't known to add any is taken to add none, or no put would ever serve a reader.
     #[inline]
-    pub(crate) fn include(self, needed: Self) -> bool {
-        (self.cascade || !needed.cascade) && (self.value_tags || !needed.value_tags)
+    pub(crate) fn are_met_by(self, found: Self) -> bool {
+        let has_bodys = found.body != FromBody::Unknown && (found.cascade || !self.cascade);
+        (found.value_tags || !self.value_tags) && (has_bodys || self.body != FromBody::Something)
     }
 }
 
-/// Another key, and the token that it must still have for a value to be valid.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Dependency {
-    pub(crate) kind: DependencyKind,
-    pub(crate) key: RedisKey,
-    pub(crate) token: Token,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum DependencyKind {
-    Tag,
-    Entry,
-}
-
-#[derive(Clone, Copy, Default)]
+/// A bare lease has an empty one.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct EntryBody<'a> {
     pub(crate) sources: Sources,
-    /// `None` in format 1, whose values serve any type that can read them.
-    pub(crate) shape: Option<ValueShape>,
-    /// `None` in format 1.
-    pub(crate) ttl: Option<Duration>,
+    pub(crate) shape: Shape,
+    ttl_millis: u64,
     pub(super) dependencies: &'a [u8],
     pub(crate) value: &'a [u8],
     pub(super) older: &'a [u8],
@@ -71,52 +93,25 @@ impl<'a> EntryBody<'a> {
             rest.split_at_checked(u32::from_be_bytes(dependencies) as usize)?;
         let (value, older) = rest.split_at_checked(u32::from_be_bytes(value) as usize)?;
         Some(Self {
-            sources: Sources {
-                cascade: sources & 1 != 0,
-                value_tags: sources & 2 != 0,
-            },
-            shape: Some(ValueShape(u64::from_be_bytes(shape))),
-            ttl: Some(Duration::from_millis(u64::from_be_bytes(ttl))),
+            sources: Sources::from_bits(sources),
+            shape: Shape(u64::from_be_bytes(shape)),
+            ttl_millis: u64::from_be_bytes(ttl),
             dependencies,
             value,
             older,
         })
     }
 
-    #[inline]
-    pub(crate) fn has_dependencies(&self) -> bool {
-        !self.dependencies.is_empty()
+    pub(crate) fn ttl(&self) -> Duration {
+        Duration::from_millis(self.ttl_millis)
     }
-
-    /// `None` if they are garbled.
-    pub(crate) fn dependencies(&self) -> Option<Vec<Dependency>> {
-        let mut rest = self.dependencies;
-        iter::from_fn(|| (!rest.is_empty()).then(|| take_dependency(&mut rest))).collect()
-    }
-}
-
-fn take_dependency(rest: &mut &[u8]) -> Option<Dependency> {
-    let (&[kind, high, low], after) = rest.split_first_chunk()?;
-    let (key, after) = after.split_at_checked(u16::from_be_bytes([high, low]).into())?;
-    let (&token, after) = after.split_first_chunk()?;
-    *rest = after;
-    let kind = match kind {
-        b'T' => DependencyKind::Tag,
-        b'E' => DependencyKind::Entry,
-        _ => return None,
-    };
-    Some(Dependency {
-        kind,
-        key: key.into(),
-        token: Token(token),
-    })
 }
 
 /// An [`EntryBody`] to be written.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct NewBody<'a> {
     pub(crate) sources: Sources,
-    pub(crate) shape: ValueShape,
+    pub(crate) shape: Shape,
     pub(crate) ttl: Duration,
     pub(crate) dependencies: &'a [Dependency],
     pub(crate) value: &'a [u8],
@@ -125,33 +120,21 @@ pub(crate) struct NewBody<'a> {
 
 impl NewBody<'_> {
     pub(super) fn size(&self) -> usize {
-        25 + self.dependencies_size() + self.value.len() + self.older.len()
-    }
-
-    fn dependencies_size(&self) -> usize {
-        self.dependencies.iter().map(|d| 19 + d.key.len()).sum()
+        25 + dependency::size_of_all(self.dependencies) + self.value.len() + self.older.len()
     }
 
     #[expect(
         clippy::cast_possible_truncation,
-        reason = "a TTL is a century at most, keys are shortened, and Redis refuses a string over 512 MB"
+        reason = "a TTL is a century at most, and Redis refuses a string over 512 MB"
     )]
     pub(super) fn write(&self, out: &mut Vec<u8>) {
-        out.push(u8::from(self.sources.cascade) | u8::from(self.sources.value_tags) << 1);
+        out.push(self.sources.bits());
         out.extend_from_slice(&self.shape.0.to_be_bytes());
         out.extend_from_slice(&(self.ttl.as_millis() as u64).to_be_bytes());
-        for length in [self.dependencies_size(), self.value.len()] {
+        for length in [dependency::size_of_all(self.dependencies), self.value.len()] {
             out.extend_from_slice(&(length as u32).to_be_bytes());
         }
-        for Dependency { kind, key, token } in self.dependencies {
-            out.push(match kind {
-                DependencyKind::Tag => b'T',
-                DependencyKind::Entry => b'E',
-            });
-            out.extend_from_slice(&(key.len() as u16).to_be_bytes());
-            out.extend_from_slice(key);
-            out.extend_from_slice(&token.0);
-        }
+        dependency::write_all(self.dependencies, out);
         out.extend_from_slice(self.value);
         out.extend_from_slice(self.older);
     }

@@ -4,21 +4,16 @@
 //! whose shape a value has, so a call offers them to its caller in turn.
 
 use super::{
-    action::{Action, Served},
-    format::{Encoding, Header, Kind, ServerTime},
+    action::{Action, Part, Served},
+    format::{Encoding, Entry},
+    head::{Kind, ServerTime},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Part {
-    Newer,
-    Older,
-}
 
 /// Why a value that was offered isn't the caller's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Rejection {
-    /// It may serve another version of the program.
-    OtherShape,
+    /// It has another shape, or may lack some dependencies. It may serve another version of the program.
+    NotOurs,
     Outdated,
 }
 
@@ -54,20 +49,19 @@ impl Choice {
     /// `action` is what the newer value alone calls for. Gives the action for the two together.
     #[inline]
     pub fn of(
-        entry: &Header<'_>,
+        entry: &Entry<'_>,
         (encoding, stamp): (Encoding, &[u8]),
         now: Option<ServerTime>,
         action: Action,
     ) -> (Self, Action) {
         let mut choice = Self {
             offered: Some(Part::Newer),
-            may_keep_newer: entry.kind == Kind::Value,
+            may_keep_newer: entry.head.kind == Kind::Value,
             ..Self::NONE
         };
         // Without a clock, an expired value is still dropped by the second store after its end.
-        let is_alive = |part: &Header<'_>| {
-            now.or_else(|| entry.stored_at()).unwrap_or(ServerTime(0)) < part.usable_until
-        };
+        let is_alive =
+            |part: &Entry<'_>| now.unwrap_or_else(|| entry.stored_at()) < part.head.usable_until;
         if choice.may_keep_newer && !encoding.wrote(entry) && is_alive(entry) {
             choice.kept = Some(Part::Newer);
         }
@@ -77,10 +71,11 @@ impl Choice {
         if older.stamp == stamp || !encoding.wrote(&older) {
             choice.kept.get_or_insert(Part::Older);
         }
-        let expires_on_time = entry.kind == Kind::Value && older.fresh_until == entry.expiry();
+        let expires_on_time =
+            entry.head.kind == Kind::Value && older.head.fresh_until == entry.expiry();
         let untried = match now {
             _ if older.stamp != stamp => return (choice, action),
-            Some(now) if now >= older.fresh_until => return (choice, action),
+            Some(now) if now >= older.head.fresh_until => return (choice, action),
             None if !expires_on_time => Untried::OlderByClock,
             _ => Untried::Older,
         };
@@ -104,7 +99,7 @@ impl Choice {
     /// The next action, unless there is nothing more to try.
     pub fn reject(&mut self, rejection: Rejection) -> Option<Action> {
         match (self.offered, rejection) {
-            (Some(Part::Newer), Rejection::OtherShape) if self.may_keep_newer => {
+            (Some(Part::Newer), Rejection::NotOurs) if self.may_keep_newer => {
                 self.kept = Some(Part::Newer);
             }
             (offered, Rejection::Outdated) if offered == self.kept => self.kept = None,

@@ -1,15 +1,7 @@
-//! The bytes of an entry. The scripts in `store/lua` write them too.
+//! The bytes of an entry: a [`Head`], a stamp and, unless it is a bare lease, an [`EntryBody`].
 //!
-//! | Offset | Field |
-//! |---|---|
-//! | 0 | format: 1 or 2. Values are written in 2, and bare leases in 1, so that release 1 waits for them |
-//! | 1 | kind: `V` a value, `L` a lease, `R` a lease beside the old value |
-//! | 2 | the [`Token`] of the latest lease |
-//! | 18, 24, 30 | busy, fresh and usable until: Redis's clock in milliseconds, 6 bytes each |
-//! | 36 | stamp: version (4 bytes), the codec's name and the tags' tokens, each after a count byte |
-//! | … | in format 1 the encoded value, and in 2 an [`EntryBody`] |
-//!
-//! Numbers are big-endian.
+//! The stamp is the version in 4 big-endian bytes, and then the codec's name and the declared tags' tokens, each
+//! after a count byte. The caller knows those tags' keys, so they aren't stored.
 
 use std::time::Duration;
 
@@ -17,21 +9,11 @@ use smallvec::SmallVec;
 
 use super::{
     body::{EntryBody, NewBody},
-    token::Token,
+    dependency::{self, Dependency, Standing},
+    head::{HEAD_SIZE, Head, Kind, ServerTime},
+    token::{EraBits, Token},
 };
-
-/// What comes before it is written by the script that stores a value.
-pub(crate) const STAMP_AT: usize = 36;
-
-/// Milliseconds on a Redis server's clock. Never compared with this machine's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct ServerTime(pub(crate) u64);
-
-impl ServerTime {
-    pub(crate) fn until(self, later: Self) -> Duration {
-        Duration::from_millis(later.0.saturating_sub(self.0))
-    }
-}
+use crate::key::RedisKey;
 
 /// What an entry must have been stored with to serve a reader.
 pub(super) type Stamp = SmallVec<[u8; 48]>;
@@ -54,21 +36,18 @@ pub(crate) fn lease_entry(token: Token, stamp: &[u8]) -> SmallVec<[u8; 96]> {
 
 /// A lease that keeps another version's value beside it. The key outlives it, so a script adds its end.
 pub(crate) fn lease_with_older(token: Token, stamp: &[u8], older: &[u8]) -> Vec<u8> {
-    let mut entry = value_entry(
-        token,
-        stamp,
-        &NewBody {
-            older,
-            ..NewBody::default()
-        },
-    );
+    let body = NewBody {
+        older,
+        ..NewBody::default()
+    };
+    let mut entry = value_entry(token, stamp, &body);
     entry[1] = b'R';
     entry
 }
 
 /// A value without its times.
 pub(crate) fn value_entry(token: Token, stamp: &[u8], body: &NewBody<'_>) -> Vec<u8> {
-    let mut entry = Vec::with_capacity(STAMP_AT + stamp.len() + body.size());
+    let mut entry = Vec::with_capacity(HEAD_SIZE + stamp.len() + body.size());
     for field in [&[2, b'V'], &token.0[..], &[0; 18], stamp] {
         entry.extend_from_slice(field);
     }
@@ -76,10 +55,11 @@ pub(crate) fn value_entry(token: Token, stamp: &[u8], body: &NewBody<'_>) -> Vec
     entry
 }
 
-/// A value that Redis refused, for the callers that waited for it. Another value may be stored under the same token
-/// after a takeover, so this one is marked as not [named by it](Header::is_named_by_its_token).
+/// A value that Redis refused, for the callers that waited for it. Another value may be stored under its token
+/// after a takeover, so it loses that.
 pub(crate) fn unstored_entry(entry: &[u8]) -> Vec<u8> {
-    [b"\x02R", entry.get(2..).unwrap_or_default()].concat()
+    let rest = entry.get(18..).unwrap_or_default();
+    [b"\x02V", &Token::NONE.0[..], rest].concat()
 }
 
 /// How a function's values are written.
@@ -103,7 +83,7 @@ impl Encoding {
     }
 
     #[inline]
-    pub(crate) fn wrote(self, entry: &Header<'_>) -> bool {
+    pub(crate) fn wrote(self, entry: &Entry<'_>) -> bool {
         let after_codec = entry.codec.strip_prefix(self.codec.as_bytes());
         self.version == entry.version
             && match (after_codec, self.transform) {
@@ -114,7 +94,7 @@ impl Encoding {
     }
 
     /// Orders any two encodings in the same way in every process: by version first.
-    pub(super) fn outranks(self, entry: &Header<'_>) -> bool {
+    pub(super) fn outranks(self, entry: &Entry<'_>) -> bool {
         *self.stamp(&[]) > *entry.stamp
     }
 
@@ -139,151 +119,97 @@ impl Encoding {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
-    Value,
-    Lease,
-    Reloading,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Header<'a> {
-    /// All that was read: the header, and the value after it.
-    pub(crate) entry: &'a [u8],
-    pub(crate) kind: Kind,
-    pub(crate) token: Token,
-    /// When the lease lapses or, on a value, when the pause after a failed reload ends.
-    pub(crate) busy_until: ServerTime,
-    pub(crate) fresh_until: ServerTime,
-    pub(crate) usable_until: ServerTime,
+pub(crate) struct Entry<'a> {
+    /// All of it.
+    pub(crate) bytes: &'a [u8],
+    pub(crate) head: Head,
     pub(crate) stamp: &'a [u8],
     pub(crate) version: u32,
     pub(crate) codec: &'a [u8],
     pub(crate) tags: &'a [[u8; 16]],
-    /// Where the header ends, and where the value does.
-    length: usize,
-    value_end: usize,
+    pub(crate) body: EntryBody<'a>,
 }
 
-impl<'a> Header<'a> {
+impl<'a> Entry<'a> {
     #[inline]
-    pub(crate) fn parse(entry: &'a [u8]) -> Option<Self> {
-        let mut rest = entry;
-        let kind = match take(&mut rest)? {
-            [1 | 2, b'V'] => Kind::Value,
-            [1, b'L'] => Kind::Lease,
-            [1 | 2, b'R'] => Kind::Reloading,
-            _ => return None,
-        };
-        let token = Token(take(&mut rest)?);
-        let (busy_until, fresh_until, usable_until) =
-            (time(&mut rest)?, time(&mut rest)?, time(&mut rest)?);
-        let stamp = rest;
-        let version = u32::from_be_bytes(take(&mut rest)?);
+    pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (head, stamp) = (Head::parse(bytes)?, bytes.get(HEAD_SIZE..)?);
+        let (&version, mut rest) = stamp.split_first_chunk()?;
         let codec = counted(&mut rest, 1)?;
         let (tags, _) = counted(&mut rest, size_of::<Token>())?.as_chunks();
-        let older = match entry[0] {
-            1 => &[][..],
-            _ => EntryBody::parse(rest)?.older,
-        };
         Some(Self {
-            entry,
-            kind,
-            token,
-            busy_until,
-            fresh_until,
-            usable_until,
+            bytes,
+            head,
             stamp: &stamp[..stamp.len() - rest.len()],
-            version,
+            version: u32::from_be_bytes(version),
             codec,
             tags,
-            length: entry.len() - rest.len(),
-            value_end: entry.len() - older.len(),
+            body: match head.kind {
+                Kind::Lease => EntryBody::default(),
+                Kind::Value | Kind::Reloading => EntryBody::parse(rest)?,
+            },
         })
     }
 
-    #[inline]
-    pub(crate) fn body(&self) -> EntryBody<'a> {
-        let rest = &self.entry[self.length..];
-        match self.entry[0] {
-            1 => EntryBody {
-                value: rest,
-                ..EntryBody::default()
-            },
-            _ => EntryBody::parse(rest).unwrap_or_default(),
-        }
-    }
-
-    /// The value that another version of the program stored earlier. Its kind means nothing any more.
+    /// The value that another version of the program stored earlier.
     #[inline]
     pub(crate) fn older(&self) -> Option<Self> {
-        let older = Some(&self.entry[self.value_end..]).filter(|older| !older.is_empty());
-        Self::parse(older?).filter(|older| older.token != Token::NONE)
+        Self::parse(self.body.older)
     }
 
-    /// The value that the load with this token stored, if it is still here and fresh. A takeover changes
-    /// half of the token, and either load's value may be the stored one.
-    pub(crate) fn fresh_value_of(&self, load: Token, now: ServerTime) -> Option<Self> {
-        let mut parts = [Some(*self), self.older()].into_iter().flatten();
-        parts.find(|part| part.token.has_origin_of(load) && now < part.fresh_until)
+    pub(crate) fn without_older(&self) -> &'a [u8] {
+        &self.bytes[..self.bytes.len() - self.body.older.len()]
+    }
+
+    /// All that the value depends on, given the keys of its declared tags. `None` if the list is garbled.
+    pub(crate) fn dependencies(&self, declared: &[RedisKey]) -> Option<Vec<Dependency>> {
+        let mut all = self.declared_tags(declared);
+        all.append(&mut dependency::parse_all(self.body.dependencies)?);
+        Some(all)
+    }
+
+    /// Those of the dependencies whose tokens are in the stamp.
+    pub(crate) fn declared_tags(&self, keys: &[RedisKey]) -> Vec<Dependency> {
+        let on_tag = |(key, token): (&RedisKey, &_)| Dependency::on_tag(key.clone(), Token(*token));
+        keys.iter().zip(self.tags).map(on_tag).collect()
+    }
+
+    /// Whether the value with this name is the older one here. See [`Standing::PerhapsOlder`].
+    pub(crate) fn standing_of_older(&self, name: Token, now: ServerTime, era: EraBits) -> Standing {
+        match self.older() {
+            Some(older) if older.head.has_fresh_value(name, now, era) => {
+                Standing::HoldsUntil(older.head.fresh_until)
+            }
+            _ => Standing::Changed,
+        }
     }
 
     /// When a reload that is to start this long before the end of freshness is due. A value that isn't fresh
     /// for that long is reloaded halfway, or it would be on every hit.
-    #[inline]
     pub(crate) fn reload_at(&self, window: Duration) -> ServerTime {
-        if window.is_zero() {
-            return self.fresh_until;
-        }
-        let too_short = self.body().ttl.filter(|ttl| *ttl <= window);
-        let millis = too_short.map_or(window, |ttl| ttl / 2).as_millis();
-        ServerTime(
-            self.fresh_until
-                .0
-                .saturating_sub(millis.try_into().unwrap_or(u64::MAX)),
-        )
+        let ttl = self.body.ttl();
+        let early = if window < ttl { window } else { ttl / 2 };
+        self.head.fresh_until.minus(early)
     }
 
-    /// A time that has passed on the server's clock. `None` if the entry doesn't tell.
-    pub(super) fn stored_at(&self) -> Option<ServerTime> {
-        let ttl = self.body().ttl.filter(|ttl| !ttl.is_zero())?;
-        let stored_at = self
-            .fresh_until
-            .0
-            .checked_sub(ttl.as_millis().try_into().ok()?);
-        stored_at.map(ServerTime)
-    }
-
-    /// Whether the token stands for this value. Beside a lease, it stands for the value that is to come.
-    pub(crate) fn is_named_by_its_token(&self) -> bool {
-        self.kind == Kind::Value && self.token != Token::NONE
-    }
-
-    pub(crate) fn without_older(&self) -> &'a [u8] {
-        &self.entry[..self.value_end]
+    /// A time that has passed on the server's clock.
+    pub(super) fn stored_at(&self) -> ServerTime {
+        self.head.fresh_until.minus(self.body.ttl())
     }
 
     /// When the key expires, unless a lease holds it longer.
     #[inline]
     pub(crate) fn expiry(&self) -> ServerTime {
-        let older = self.older().map(|older| older.usable_until);
-        older.map_or(self.usable_until, |older| older.max(self.usable_until))
+        let own = self.head.usable_until;
+        self.older()
+            .map_or(own, |older| older.head.usable_until.max(own))
     }
 }
 
-fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
-    rest.split_off(..N)?.try_into().ok()
-}
-
-fn time(rest: &mut &[u8]) -> Option<ServerTime> {
-    let mut bytes = [0; 8];
-    bytes[2..].copy_from_slice(rest.split_off(..6)?);
-    Some(ServerTime(u64::from_be_bytes(bytes)))
-}
-
 fn counted<'a>(rest: &mut &'a [u8], item_size: usize) -> Option<&'a [u8]> {
-    let [count] = take(rest)?;
-    rest.split_off(..usize::from(count) * item_size)
+    let count = rest.split_off_first()?;
+    rest.split_off(..usize::from(*count) * item_size)
 }
 
 #[cfg(test)]
@@ -309,9 +235,9 @@ mod tests {
         });
         for writer in encodings {
             let entry = lease_entry(Token::NONE, &writer.stamp(&[]));
-            let header = Header::parse(&entry).unwrap();
+            let parsed = Entry::parse(&entry).unwrap();
             for reader in encodings {
-                assert_eq!(reader.wrote(&header), reader == writer, "{reader:?}");
+                assert_eq!(reader.wrote(&parsed), reader == writer, "{reader:?}");
             }
         }
     }
@@ -324,28 +250,27 @@ mod tests {
         })]
 
         #[test]
-        fn a_header_reads_back_and_no_part_of_one_does(
-            fixed in vec(any::<u8>(), 34),
+        fn an_entry_reads_back_and_no_part_of_one_does(
             version: u32,
             tags in vec(any::<[u8; 16]>(), 0..5),
             value in vec(any::<u8>(), 0..20),
         ) {
             let tokens: Vec<_> = tags.iter().copied().map(Token).collect();
             let stamp = Encoding::new(version, "json").stamp(&tokens);
-            let entry = [b"\x01V", &fixed[..], &stamp, &value].concat();
-            let header = Header::parse(&entry).unwrap();
-            prop_assert_eq!((header.version, header.codec, header.tags), (version, &b"json"[..], &tags[..]));
-            prop_assert_eq!((header.stamp, &entry[header.length..]), (&stamp[..], &value[..]));
-            prop_assert!((0..header.length).all(|cut| Header::parse(&entry[..cut]).is_none()));
+            let bytes = value_entry(Token([1; 16]), &stamp, &NewBody { value: &value, ..NewBody::default() });
+            let entry = Entry::parse(&bytes).unwrap();
+            prop_assert_eq!((entry.version, entry.codec, entry.tags), (version, &b"json"[..], &tags[..]));
+            prop_assert_eq!((entry.stamp, entry.body.value), (&stamp[..], &value[..]));
+            prop_assert!((0..bytes.len()).all(|cut| Entry::parse(&bytes[..cut]).is_none()));
         }
 
         #[test]
         fn any_bytes_parse_within_their_bounds(tail in vec(prop_oneof![0..3_u8, any::<u8>()], 0..120)) {
-            for start in [b"\x01R", b"\x02V"] {
-                let entry = [start, &tail[..]].concat();
-                if let Some(header) = Header::parse(&entry) {
-                    prop_assert!(header.length + header.body().value.len() <= header.without_older().len());
-                    prop_assert!(header.body().dependencies().is_none_or(|all| all.len() <= 5));
+            for start in [b"\x01L", b"\x02V"] {
+                let bytes = [start, &tail[..]].concat();
+                if let Some(entry) = Entry::parse(&bytes) {
+                    prop_assert!(HEAD_SIZE + entry.body.value.len() <= entry.without_older().len());
+                    prop_assert!(entry.dependencies(&[]).is_none_or(|all| all.len() <= 5));
                 }
             }
         }

@@ -7,26 +7,28 @@
 mod action;
 mod body;
 mod choice;
+mod dependency;
 mod event;
 mod format;
+mod head;
 mod order;
 mod progress;
+mod rules;
 mod term;
 #[cfg(test)]
 mod tests;
 mod token;
 
 pub(crate) use self::{
-    action::{Action, Claim, Served, Settlement},
-    body::{Dependency, DependencyKind, NewBody, Sources, ValueShape},
-    choice::Part,
-    event::{BodyEnd, Content, Event, Outcome},
-    format::{
-        Encoding, Header, Kind, STAMP_AT, ServerTime, lease_entry, lease_with_older,
-        unstored_entry, value_entry,
-    },
+    action::{Action, Claim, Part, Served, Settlement},
+    body::{FromBody, NewBody, Shape, Sources},
+    dependency::{Dependency, DependencyKind, Standing, list_members, list_value},
+    event::{BodyEnd, Content, Event, KeyReading, Outcome, TagsRead},
+    format::{Encoding, Entry, lease_entry, lease_with_older, unstored_entry, value_entry},
+    head::{HEAD_SIZE, Kind, ServerTime},
     order::{Move, next_move},
-    progress::{Progress, Purpose, Rules},
+    progress::Progress,
+    rules::{Purpose, Rules},
     term::{RENEWAL_ROUND, Term},
-    token::Token,
+    token::{EraBits, Token},
 };

@@ -2,9 +2,16 @@
 
 use super::action::Action;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A call makes the first of these that any of its keys needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Move {
+    Settle,
+    /// A failure is covered only if every key has an old value, so one without ends the call.
+    Fail,
+    Evict,
+    ReloadAhead,
     Read,
+    Check,
     Serve,
     /// For the keys before this place.
     MakeTags(usize),
@@ -21,33 +28,24 @@ pub(crate) enum Move {
 ///
 /// A call takes leases only before the first key that it has to wait for. So it never waits while it
 /// holds a later key, and overlapping batches can't deadlock.
-pub(crate) fn next_move(actions: impl Iterator<Item = Action> + Clone) -> Move {
-    let any = |test: fn(Action) -> bool| actions.clone().any(test);
-    if any(|action| action == Action::Read) {
-        return Move::Read;
-    }
-    if any(|action| matches!(action, Action::Serve(_))) {
-        return Move::Serve;
-    }
+#[inline]
+pub(crate) fn next_move(actions: impl ExactSizeIterator<Item = Action> + Clone) -> Move {
     let is_wait = |action| matches!(action, Action::Wait(..));
-    let busy = actions.clone().position(is_wait);
-    let end = busy.unwrap_or_else(|| actions.clone().count());
-    let before_end = actions.clone().take(end);
-    let any_before = |test: fn(Action) -> bool| before_end.clone().any(test);
-    if any_before(|action| action == Action::MakeTags) {
-        Move::MakeTags(end)
-    } else if any_before(|action| matches!(action, Action::Acquire(_))) {
-        Move::Acquire(end)
-    } else if let Some(place) = busy {
-        Move::Wait(place)
-    } else if any(|action| action == Action::Share) {
-        Move::Share
-    } else if actions
-        .into_iter()
-        .any(|action| matches!(action, Action::RunBody(_)))
-    {
-        Move::RunBody
-    } else {
-        Move::Done
-    }
+    let end = actions.clone().position(is_wait).unwrap_or(actions.len());
+    let wanted = |(place, action)| match action {
+        Action::Settle(..) => Move::Settle,
+        Action::Fail => Move::Fail,
+        Action::Evict => Move::Evict,
+        Action::ReloadAhead => Move::ReloadAhead,
+        Action::Read => Move::Read,
+        Action::Check(_) => Move::Check,
+        Action::Serve(_) => Move::Serve,
+        Action::MakeTags if place < end => Move::MakeTags(end),
+        Action::Acquire(_) if place < end => Move::Acquire(end),
+        Action::MakeTags | Action::Acquire(_) | Action::Wait(..) => Move::Wait(end),
+        Action::Share => Move::Share,
+        Action::RunBody(_) | Action::Audit => Move::RunBody,
+        Action::Done => Move::Done,
+    };
+    actions.enumerate().map(wanted).min().unwrap_or(Move::Done)
 }

@@ -1,16 +1,19 @@
 //! One key's way through a call: the step function.
 
+mod reading;
 #[cfg(test)]
 mod summary;
 
 use std::time::Duration;
 
 use super::{
-    action::{Action, Claim, Patience, Served, Settlement},
-    choice::{Choice, Part, Rejection},
-    event::{BodyEnd, Content, Event, Outcome},
-    format::{self, Encoding, Header, Identity, Kind, ServerTime, Stamp},
-    token::Token,
+    action::{Action, Claim, Part, Patience, Served, Settlement},
+    choice::{Choice, Rejection},
+    event::{BodyEnd, Event, Outcome},
+    format::{Encoding, Identity, Stamp},
+    head::Kind,
+    rules::{Proof, Purpose, Rules},
+    token::{ShortName, Token},
 };
 
 /// How many others' leases a call waits out. After that their bodies are probably failing, and waiting
@@ -20,43 +23,10 @@ const WAITS: u8 = 2;
 /// How often a call may lose the race for a lease, or see a load abandoned, before it loads without one.
 const SETBACKS: u8 = 16;
 
-/// What is the same for every key of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Rules {
-    pub(crate) purpose: Purpose,
-    pub(crate) encoding: Encoding,
-    /// How far past its freshness a value may be served to this call.
-    pub(crate) stale: Duration,
-    /// The call is made from the body of a put, at any depth.
-    pub(crate) is_inside_put: bool,
-    /// The cache's timeout.
-    pub(crate) timeout: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Purpose {
-    Read,
-    /// Load, whatever is stored.
-    Refresh,
-    /// Run an update, and store what it returns.
-    Put,
-    /// Replace a value that is still fresh, unless anything is in the way. No caller waits for it.
-    ReloadAhead,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Progress {
     action: Action,
-    /// What the key held at the last read. `None` if it was absent.
-    seen: Option<Identity>,
-    /// From the tags' latest tokens. `None` if one had no token.
-    stamp: Option<Stamp>,
-    /// The entry's own stamp, if a tag had no token to check it against.
-    unchecked_stamp: Option<Box<[u8]>>,
-    old: Old,
-    choice: Choice,
-    /// The load that the call waits for is another version's, so it will give us no value.
-    awaits_other_version: bool,
+    seen: Seen,
     /// The latest load by another caller that this call met.
     met: Option<(Token, Patience)>,
     waits_left: u8,
@@ -65,93 +35,117 @@ pub(crate) struct Progress {
     time_lost: Duration,
     /// Waiting for another caller's load again would only form a queue.
     has_seen_failure: bool,
+    body_end: Option<BodyEnd>,
 }
 
-/// A value that the last read found past its freshness, or that is being refreshed.
+/// What the latest reading of the key showed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Seen {
+    /// `None` if the key was absent.
+    identity: Option<Identity>,
+    /// From the tags' latest tokens. `None` if one had no token.
+    stamp: Option<Stamp>,
+    /// The entry's own stamp, if the tags' tokens couldn't be checked against it.
+    unchecked_stamp: Option<Box<[u8]>>,
+    old: Old,
+    choice: Choice,
+    /// For the newer and the older value.
+    proofs: [Proof; 2],
+    after_hit: AfterHit,
+    /// The load that the call waits for is another version's, so it will give us no value.
+    awaits_other_version: bool,
+}
+
+/// A value that the call may come to replace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Old {
     None,
-    /// It stays beside our lease for others, but is too old for this call.
-    ForOthers,
-    /// It is within this call's `stale` window.
-    Usable,
+    /// It stays beside our lease for others, but won't cover a failure of this call.
+    ForOthers(ShortName),
+    /// It is past its freshness, and within this call's `stale` window.
+    Usable(ShortName),
     /// The same, and this load is replacing it.
     Reloading(Token),
+    /// A put's lease has overwritten it.
+    Swapped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum AfterHit {
+    Nothing,
+    Audit,
+    Reload(ShortName),
+}
+
+impl Seen {
+    const NOTHING: Self = Self {
+        identity: None,
+        stamp: None,
+        unchecked_stamp: None,
+        old: Old::None,
+        choice: Choice::NONE,
+        proofs: [Proof::Given; 2],
+        after_hit: AfterHit::Nothing,
+        awaits_other_version: false,
+    };
 }
 
 impl Progress {
+    #[inline]
     pub(crate) fn new(purpose: Purpose) -> Self {
         Self {
-            action: match purpose {
-                Purpose::Read | Purpose::Refresh | Purpose::ReloadAhead => Action::Read,
-                Purpose::Put => Action::MakeTags,
+            action: if purpose == Purpose::Put {
+                Action::MakeTags
+            } else {
+                Action::Read
             },
-            seen: None,
-            stamp: None,
-            unchecked_stamp: None,
-            old: Old::None,
-            choice: Choice::NONE,
-            awaits_other_version: false,
+            seen: Seen::NOTHING,
             met: None,
             waits_left: WAITS,
             setbacks_left: SETBACKS,
             time_lost: Duration::ZERO,
             has_seen_failure: false,
+            body_end: None,
         }
     }
 
     /// For an untagged key that is probably absent. Asking for the lease at once saves a round trip.
     pub(crate) fn expecting_a_miss(encoding: Encoding) -> Self {
-        Self {
-            action: Action::Acquire(Claim::CreateOrRead),
-            stamp: Some(encoding.stamp(&[])),
-            ..Self::new(Purpose::Read)
-        }
+        let mut progress = Self::new(Purpose::Read);
+        progress.action = Action::Acquire(Claim::CreateOrRead);
+        progress.seen.stamp = Some(encoding.stamp(&[]));
+        progress
     }
 
-    /// For a [`Purpose::ReloadAhead`] of the value that is being served. An older value has no lease of its own to take.
-    pub(crate) fn reloading_ahead(&self) -> Option<Self> {
-        let is_hit = self.action == Action::Serve(Served::Fresh);
-        (is_hit && self.choice.offered == Some(Part::Newer)).then(|| Self {
-            action: Action::Acquire(Claim::Beside),
-            old: Old::ForOthers,
-            ..self.clone()
-        })
-    }
-
+    #[inline]
     pub(crate) fn action(&self) -> Action {
         self.action
     }
 
     /// Which of the entry's values is to be served.
+    #[inline]
     pub(crate) fn offered(&self) -> Part {
-        self.choice.offered.unwrap_or(Part::Newer)
+        self.seen.choice.offered.unwrap_or(Part::Newer)
     }
 
     pub(crate) fn has_more_to_offer(&self) -> bool {
-        self.choice.has_more()
+        self.seen.choice.has_more()
     }
 
     /// Which of the values that were read is to stay beside ours. It is gone if the key was evicted, so a
     /// claim then has to find the key as it was read.
     pub(crate) fn kept(&self) -> Option<Part> {
-        self.choice.kept
-    }
-
-    /// The kept value, if the lease has none of our own beside it. It goes back if the load stores nothing, or a
-    /// deploy whose body fails would remove the other's entries.
-    pub(crate) fn to_restore(&self) -> Option<Part> {
-        self.kept().filter(|_| self.old == Old::None)
+        self.seen.choice.kept
     }
 
     /// What a claim expects the key to start with.
     pub(crate) fn seen(&self) -> &[u8] {
-        self.seen.as_deref().unwrap_or_default()
+        self.seen.identity.as_deref().unwrap_or_default()
     }
 
     /// What a lease, and then its value, are stored with.
     pub(crate) fn stamp(&self) -> &[u8] {
-        self.stamp.as_deref().unwrap_or_default()
+        self.seen.stamp.as_deref().unwrap_or_default()
     }
 
     /// Moves on, and gives the next action. An event that doesn't concern the current one changes nothing.
@@ -160,190 +154,139 @@ impl Progress {
         reason = "the arms follow the course of a call"
     )]
     pub(crate) fn step(&mut self, rules: &Rules, event: Event<'_>) -> Action {
-        use Action::{Acquire, MakeTags, Read, RecheckTags, RunBody, Serve, Settle, Share, Wait};
-        self.action = match (self.action, event) {
-            (Read | Acquire(Claim::CreateOrRead), Event::Read { content, tags, now }) => {
-                self.after_read(rules, content, tags, now)
+        use Action::{
+            Acquire, Audit, Check, Done, Fail, MakeTags, Read, ReloadAhead, RunBody, Serve, Settle,
+            Share, Wait,
+        };
+        let next = match (self.action, event) {
+            (Read | Acquire(Claim::CreateOrRead), Event::Read(reading)) => {
+                let next = self.after_read(rules, reading);
+                self.with_proof(next)
             }
-            (Serve(_), Event::Accepted) => Action::Done,
-            (Serve(_), Event::Undecodable) => self.after_rejection(Rejection::OtherShape),
-            (Serve(_), Event::Outdated) => self.after_rejection(Rejection::Outdated),
+            (Check(served), Event::Unchanged) => Serve(served),
+            (Serve(_), Event::Accepted) => self.after_serving(),
+            (Check(_) | Serve(_), Event::Outdated | Event::Undecodable | Event::Unreachable)
+                if self.body_end.is_some() =>
+            {
+                Fail
+            }
+            (Serve(_), Event::Undecodable) => self.after_rejection(Rejection::NotOurs),
+            (Check(_) | Serve(_), Event::Outdated) => self.after_rejection(Rejection::Outdated),
+            (ReloadAhead, Event::Detached) => match self.seen.after_hit {
+                AfterHit::Reload(value) => {
+                    self.seen.old = Old::ForOthers(value);
+                    self.claim()
+                }
+                AfterHit::Nothing | AfterHit::Audit => Done,
+            },
             (MakeTags, Event::Tags(tokens)) => self.after_tags(rules, tokens),
 
-            (Acquire(_), Event::Granted(token)) => RunBody(Some(token)),
-            (Acquire(_), Event::Refused | Event::Unreachable) | (Settle(..), Event::Settled(_))
-                if rules.purpose == Purpose::ReloadAhead =>
-            {
-                Action::Done
+            (Acquire(Claim::Swap), Event::Swapped(token, Kind::Value)) => {
+                self.seen.old = Old::Swapped;
+                RunBody(Some(token))
             }
+            (Acquire(_), Event::Granted(token) | Event::Swapped(token, _)) => RunBody(Some(token)),
             // A full or read-only server refuses the `SET`, and still serves reads.
             (Acquire(Claim::CreateOrRead), Event::Unreachable) => Read,
             (Acquire(_), Event::Refused) => self.retry(),
-            (Acquire(Claim::Beside), Event::LimitReached) if self.may_serve_old(rules) => {
-                Serve(Served::Stale)
+            (Acquire(Claim::Beside(_)), Event::LimitReached) if self.may_serve_old() => {
+                self.with_proof(Serve(Served::Stale))
             }
             (MakeTags | Acquire(_), Event::Unreachable) if rules.purpose == Purpose::Put => {
                 RunBody(None)
             }
-            (Read | Serve(_) | MakeTags | Acquire(_), Event::Unreachable) => self.without_lease(),
+            (Read | Check(_) | MakeTags | Acquire(_), Event::Unreachable) => self.without_lease(),
 
+            (Wait(..), Event::Loaded(_)) if self.seen.awaits_other_version => self.retry(),
+            (Wait(..) | Share, Event::Loaded(entry)) => {
+                // If a shared value is of no use, there is no going back to Redis.
+                self.has_seen_failure |= self.action == Share;
+                (self.seen.choice, self.seen.proofs[0]) =
+                    (Choice::NONE, Proof::of(entry, rules.sources));
+                self.with_proof(Serve(Served::Awaited))
+            }
             (Wait(token, _), Event::LoadEnded(outcome, waited)) => {
                 self.after_wait(rules, token, outcome, waited)
             }
             // After `max_wait`, take the lease from the slow loader. Inside a put, run uncached instead:
             // that loader may be waiting for us.
             (Wait(..), Event::WaitTimedOut) if rules.is_inside_put => RunBody(None),
-            (Wait(..), Event::WaitTimedOut) if self.awaits_other_version => self.claim(),
+            (Wait(..), Event::WaitTimedOut) if self.seen.awaits_other_version => self.claim(),
             (Wait(token, _), Event::WaitTimedOut) => Acquire(Claim::TakeOver(token)),
             (Wait(..) | Share, Event::Alone) => RunBody(None),
-            (Share, Event::LoadEnded(Outcome::Value, _)) => {
-                // If the shared value doesn't decode, there is no going back to Redis.
-                (self.has_seen_failure, self.choice) = (true, Choice::NONE);
-                Serve(Served::Awaited)
-            }
+            (MakeTags | Acquire(_) | Wait(..), Event::Postponed) => Read,
+            (RunBody(Some(token)), Event::Postponed) => Settle(token, self.settlement(rules)),
 
-            (RunBody(Some(token)), Event::Postponed) => Settle(token, Settlement::Postpone),
-            (RunBody(Some(token)), Event::BodyEnded(end)) => {
-                Settle(token, self.settlement(rules, end))
+            (Audit, Event::BodyEnded(_)) => Done,
+            (RunBody(lease), Event::BodyEnded(end)) => {
+                self.body_end = Some(end);
+                match lease {
+                    Some(token) => Settle(token, self.settlement(rules)),
+                    None => self.unstored(rules),
+                }
             }
-            (RunBody(None), Event::BodyEnded(_)) => Self::unstored(rules),
-            (Settle(_, Settlement::Store), Event::Settled(true)) => Action::Done,
-            (Settle(_, Settlement::FailAndPause), Event::Settled(true)) => RecheckTags,
-            (Settle(_, Settlement::Postpone), Event::Settled(_))
-            | (MakeTags | Acquire(_) | Wait(..), Event::Postponed) => Read,
-            (Settle(..), Event::Settled(_)) => Self::unstored(rules),
-
+            (Settle(_, Settlement::Store), Event::Settled(true)) => Done,
             // A lease survives the eviction of a tag, so the old value has to be checked for that.
-            (RecheckTags, Event::Tags(tokens))
-                if *rules.encoding.stamp(tokens) == *self.stamp() =>
+            (Settle(_, Settlement::ReleaseAndPause), Event::Settled(true))
+                if self.seen.proofs[0] != Proof::Impossible =>
             {
-                Serve(Served::Stale)
+                Check(Served::Stale)
             }
-            (RecheckTags, Event::Tags(_) | Event::Unreachable) => Action::Done,
-            (action, _) => action,
+            (Settle(..), Event::Settled(_)) => self.unstored(rules),
+            (action, _) => return action,
+        };
+        // A peek, a fill and a reload ahead take only some actions, and end at any other.
+        self.action = if rules.purpose.takes(next) {
+            next
+        } else {
+            Done
         };
         self.action
     }
 
+    /// What follows if the caller accepts the value that is being served.
+    #[inline]
+    pub(crate) fn after_serving(&self) -> Action {
+        match self.seen.after_hit {
+            _ if self.action != Action::Serve(Served::Fresh) => Action::Done,
+            AfterHit::Audit => Action::Audit,
+            // The older value has no lease of its own to take.
+            AfterHit::Reload(_) if self.offered() == Part::Newer => Action::ReloadAhead,
+            AfterHit::Reload(_) | AfterHit::Nothing => Action::Done,
+        }
+    }
+
     /// What the callers in this process that wait for our lease are told, once it is settled.
-    pub(crate) fn outcome(rules: &Rules, settlement: Settlement, took_effect: bool) -> Outcome {
-        match settlement {
-            Settlement::Store if took_effect => Outcome::Value,
-            // An update that lost its lease may be the older of two.
-            _ if rules.purpose == Purpose::Put => Outcome::Abandoned,
+    pub(crate) fn outcome(&self, rules: &Rules, took_effect: bool) -> Outcome {
+        use BodyEnd::{Error, UncoveredError, Unstorable, Value};
+        match self.body_end {
+            Some(Value) if took_effect => Outcome::Value,
+            // An update that lost its lease may be the older of two, and a fill has run no reader's body.
+            _ if rules.purpose == Purpose::Put || rules.purpose == Purpose::Fill => {
+                Outcome::Abandoned
+            }
             // They joined before any eviction of the lease, so they may have the value anyway.
-            Settlement::Store => Outcome::Value,
-            Settlement::Discard | Settlement::Fail | Settlement::FailAndPause => Outcome::Failed,
-            Settlement::Abandon | Settlement::Postpone => Outcome::Abandoned,
+            Some(Value) => Outcome::Value,
+            Some(Unstorable | Error | UncoveredError) => Outcome::Failed,
+            _ => Outcome::Abandoned,
         }
     }
 
-    fn after_read(
-        &mut self,
-        rules: &Rules,
-        content: Content<'_>,
-        tags: Option<&[Token]>,
-        now: Option<ServerTime>,
-    ) -> Action {
-        self.stamp = tags.map(|tokens| rules.encoding.stamp(tokens));
-        (self.unchecked_stamp, self.old) = (None, Old::None);
-        (self.choice, self.awaits_other_version) = (Choice::NONE, false);
-        self.seen = match content {
-            Content::Absent => None,
-            Content::Foreign(bytes) | Content::Entry(Header { entry: bytes, .. }) => {
-                Some(format::identity(bytes))
-            }
-        };
-        let Content::Entry(entry) = content else {
-            return self.claim();
-        };
-        let action = match &self.stamp {
-            None => {
-                self.unchecked_stamp = Some(entry.stamp.into());
-                return Action::MakeTags;
-            }
-            Some(stamp) if **stamp == *entry.stamp => self.after_entry(rules, &entry, now),
-            Some(_) if rules.encoding.wrote(&entry) || rules.purpose == Purpose::Refresh => {
-                self.claim()
-            }
-            Some(_) => self.after_other_version(rules, &entry, now),
-        };
-        // A refresh says that the data may have changed, for every version.
-        if rules.purpose == Purpose::Refresh {
-            return action;
-        }
-        let (choice, action) = Choice::of(&entry, (rules.encoding, self.stamp()), now, action);
-        self.choice = choice;
-        action
-    }
-
-    /// Taking its lease cancels its load. If both versions did that, then under steady calls neither would ever
-    /// store. So the lower version waits.
-    fn after_other_version(
-        &mut self,
-        rules: &Rules,
-        entry: &Header,
-        now: Option<ServerTime>,
-    ) -> Action {
-        match (entry.kind, now) {
-            _ if rules.encoding.outranks(entry) => self.claim(),
-            (Kind::Reloading, None) => Action::Read,
-            (Kind::Reloading, Some(now)) if now >= entry.busy_until => self.claim(),
-            (Kind::Value, _) => self.claim(),
-            (Kind::Lease | Kind::Reloading, _) => {
-                self.awaits_other_version = true;
-                self.wait_for(entry.token)
-            }
-        }
-    }
-
-    /// For an entry with this call's version, codec and tag tokens.
-    fn after_entry(&mut self, rules: &Rules, entry: &Header, now: Option<ServerTime>) -> Action {
-        match (entry.kind, rules.purpose) {
-            (Kind::Lease, Purpose::Refresh) => return self.claim(),
-            (Kind::Lease, _) => return self.wait_for(entry.token),
-            (_, Purpose::Refresh) => {
-                self.old = Old::ForOthers;
-                return self.claim();
-            }
-            _ => {}
-        }
-        let hit = Action::Serve(if self.waits_left < WAITS {
-            Served::Awaited
-        } else {
-            Served::Fresh
-        });
-        let Some(now) = now else {
-            // Such an entry expires with its freshness, so the usual hit needs no clock.
-            let expires_on_time = entry.kind == Kind::Value && entry.fresh_until == entry.expiry();
-            return if expires_on_time { hit } else { Action::Read };
-        };
-        if now < entry.fresh_until {
-            return hit;
-        }
-        let (is_kept, is_busy) = (now < entry.usable_until, now < entry.busy_until);
-        let is_reloading = is_busy && entry.kind == Kind::Reloading;
-        let is_usable = is_kept && entry.fresh_until.until(now) < rules.stale;
-        self.old = match (is_usable, is_reloading) {
-            (true, true) => Old::Reloading(entry.token),
-            (true, false) => Old::Usable,
-            (false, false) if is_kept => Old::ForOthers,
-            (false, _) => Old::None,
-        };
-        if is_usable && is_busy {
-            Action::Serve(Served::Stale)
-        } else if is_reloading {
-            self.wait_for(entry.token)
-        } else {
-            self.claim()
+    /// Puts the check of a value's dependencies before its serving.
+    #[inline]
+    fn with_proof(&mut self, next: Action) -> Action {
+        match (next, self.seen.proofs[self.offered() as usize]) {
+            (Action::Serve(served), Proof::Needed) => Action::Check(served),
+            (Action::Serve(_), Proof::Impossible) => self.after_rejection(Rejection::NotOurs),
+            _ => next,
         }
     }
 
     fn after_rejection(&mut self, rejection: Rejection) -> Action {
-        if let Some(action) = self.choice.reject(rejection) {
-            return action;
+        if let Some(next) = self.seen.choice.reject(rejection) {
+            return self.with_proof(next);
         }
-        match std::mem::replace(&mut self.old, Old::None) {
+        match std::mem::replace(&mut self.seen.old, Old::None) {
             _ if self.has_seen_failure => Action::RunBody(None),
             Old::Reloading(token) => self.wait_for(token),
             _ => self.claim(),
@@ -351,14 +294,12 @@ impl Progress {
     }
 
     fn after_tags(&mut self, rules: &Rules, tokens: &[Token]) -> Action {
-        self.stamp = Some(rules.encoding.stamp(tokens));
-        if rules.purpose == Purpose::Put {
-            Action::Acquire(Claim::Force)
-        } else if self.unchecked_stamp.as_deref() == Some(self.stamp()) {
+        self.seen.stamp = Some(rules.encoding.stamp(tokens));
+        match rules.purpose {
+            Purpose::Put => Action::Acquire(Claim::Swap),
             // A cluster's shards are read at different moments, so the tag was only too new to be seen.
-            self.retry()
-        } else {
-            self.claim()
+            _ if self.seen.unchecked_stamp.as_deref() == Some(self.stamp()) => self.retry(),
+            _ => self.claim(),
         }
     }
 
@@ -369,16 +310,14 @@ impl Progress {
         outcome: Outcome,
         waited: Duration,
     ) -> Action {
-        self.choice = Choice::NONE;
         match outcome {
             Outcome::Unreachable => self.without_lease(),
-            _ if self.awaits_other_version => self.retry(),
-            Outcome::Value => Action::Serve(Served::Awaited),
+            _ if self.seen.awaits_other_version => self.retry(),
+            Outcome::Value | Outcome::Abandoned => self.retry(),
             Outcome::Failed => {
                 (self.waits_left, self.has_seen_failure) = (0, true);
                 Action::Read
             }
-            Outcome::Abandoned => self.retry(),
             // A batch probably let it go before any load. If loads are failing instead, this costs one timeout.
             Outcome::Vanished
                 if token.is_tentative() && self.time_lost + waited < rules.timeout =>
@@ -395,15 +334,13 @@ impl Progress {
 
     /// For a key that is to be loaded, and that nobody is loading.
     fn claim(&self) -> Action {
-        match self.old {
-            _ if self.stamp.is_none() => Action::MakeTags,
+        Action::Acquire(match self.seen.old {
+            _ if self.seen.stamp.is_none() => return Action::MakeTags,
+            Old::ForOthers(value) | Old::Usable(value) => Claim::Beside(value),
             // A key of another Redis type reads as absent, and refuses `Create` every time.
-            Old::None if self.seen.is_none() && self.setbacks_left == SETBACKS => {
-                Action::Acquire(Claim::Create)
-            }
-            Old::None => Action::Acquire(Claim::Replace),
-            Old::ForOthers | Old::Usable | Old::Reloading(_) => Action::Acquire(Claim::Beside),
-        }
+            _ if self.seen.identity.is_none() && self.setbacks_left == SETBACKS => Claim::Create,
+            _ => Claim::Replace,
+        })
     }
 
     fn wait_for(&mut self, token: Token) -> Action {
@@ -437,29 +374,36 @@ impl Progress {
         }
     }
 
-    fn may_serve_old(&self, rules: &Rules) -> bool {
-        rules.purpose == Purpose::Read && self.old == Old::Usable && !rules.stale.is_zero()
+    fn may_serve_old(&self) -> bool {
+        matches!(self.seen.old, Old::Usable(_))
     }
 
-    fn settlement(&self, rules: &Rules, end: BodyEnd) -> Settlement {
-        match end {
-            BodyEnd::Value => Settlement::Store,
-            BodyEnd::Unstorable => Settlement::Discard,
-            BodyEnd::Error
-                if rules.purpose == Purpose::ReloadAhead || self.may_serve_old(rules) =>
+    fn settlement(&self, rules: &Rules) -> Settlement {
+        match (self.body_end, self.seen.old, self.kept()) {
+            (Some(BodyEnd::Value), ..) => Settlement::Store,
+            (Some(BodyEnd::NothingWritten), Old::Swapped, _) => Settlement::RestoreReplaced,
+            // Or a deploy whose body fails would remove the other's entries.
+            (_, Old::None, Some(kept)) => Settlement::RestoreKept(kept),
+            // The body gave something newer, so an old value is outdated.
+            (Some(BodyEnd::Unstorable), ..) => Settlement::Discard,
+            (Some(BodyEnd::Error), ..)
+                if self.may_serve_old() || rules.purpose == Purpose::ReloadAhead =>
             {
-                Settlement::FailAndPause
+                Settlement::ReleaseAndPause
             }
-            BodyEnd::Error => Settlement::Fail,
-            BodyEnd::Cancelled => Settlement::Abandon,
+            _ => Settlement::Release,
         }
     }
 
-    /// An update that didn't store can't tell whether it is the older or the newer of two.
-    fn unstored(rules: &Rules) -> Action {
-        match rules.purpose {
-            Purpose::Put => Action::Evict,
-            Purpose::Read | Purpose::Refresh | Purpose::ReloadAhead => Action::Done,
+    /// The next action of a key whose value isn't in Redis.
+    fn unstored(&self, rules: &Rules) -> Action {
+        match self.body_end {
+            None => Action::Read,
+            Some(BodyEnd::NothingWritten) => Action::Done,
+            // An update that didn't store can't tell whether it is the older or the newer of two.
+            Some(_) if rules.purpose == Purpose::Put => Action::Evict,
+            Some(BodyEnd::Error | BodyEnd::UncoveredError) => Action::Fail,
+            Some(_) => Action::Done,
         }
     }
 }

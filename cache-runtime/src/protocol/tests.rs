@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use super::{
     Action::{
-        self, Acquire, Done, Evict, MakeTags, Read, RecheckTags, RunBody, Serve, Settle, Share,
+        self, Acquire, Check, Done, Evict, Fail, MakeTags, Read, RunBody, Serve, Settle, Share,
         Wait,
     },
-    BodyEnd, Claim, Content, Encoding,
+    BodyEnd, Claim, Content, Encoding, Entry,
     Event::{
         self, Accepted, BodyEnded, Granted, Refused, Settled, Tags, Unreachable, WaitTimedOut,
     },
-    Move, Outcome, Progress, Purpose, Rules, Served, ServerTime, Settlement, Token,
+    FromBody, KeyReading, Kind, Move, NewBody, Outcome, Progress, Purpose, Rules, Served,
+    ServerTime, Settlement, Sources, TagsRead, Token,
     action::Patience,
-    lease_entry, next_move,
+    lease_entry, next_move, value_entry,
 };
 
 const ENCODING: Encoding = Encoding::new(1, "json");
@@ -21,7 +22,9 @@ const ENCODING: Encoding = Encoding::new(1, "json");
 const READER: Rules = Rules {
     purpose: Purpose::Read,
     encoding: ENCODING,
+    sources: Sources::NONE,
     stale: Duration::ZERO,
+    reload_window: Duration::ZERO,
     is_inside_put: false,
     timeout: Duration::from_millis(500),
 };
@@ -43,11 +46,29 @@ const NOW: u64 = 10_000;
 
 /// The times are when it stops being busy, fresh and usable.
 fn entry(kind: u8, times: [u64; 3]) -> Vec<u8> {
-    let mut entry = [&[1, kind], &THEIRS.0[..]].concat();
-    for time in times {
-        entry.extend_from_slice(&time.to_be_bytes()[2..]);
-    }
-    [&entry[..], &ENCODING.stamp(TAGS), b"7"].concat()
+    let body = NewBody {
+        ttl: Duration::from_secs(5),
+        value: b"7",
+        ..NewBody::default()
+    };
+    let mut entry = value_entry(THEIRS, &ENCODING.stamp(TAGS), &body);
+    entry[1] = kind;
+    entry.splice(
+        18..36,
+        times
+            .iter()
+            .flat_map(|time| time.to_be_bytes().into_iter().skip(2)),
+    );
+    entry
+}
+
+fn beside() -> Action {
+    Acquire(Claim::Beside(THEIRS.short_name()))
+}
+
+/// The events borrow from what is leaked here.
+fn loaded() -> Event<'static> {
+    Event::Loaded(Box::leak(Box::new(Entry::parse(fresh().leak()).unwrap())))
 }
 
 fn fresh() -> Vec<u8> {
@@ -63,11 +84,13 @@ fn lease(token: Token) -> Vec<u8> {
 }
 
 fn reading<'a>(bytes: Option<&'a [u8]>, tags: Option<&'a [Token]>, now: Option<u64>) -> Event<'a> {
-    Event::Read {
+    Event::Read(Box::leak(Box::new(KeyReading {
         content: Content::of(bytes),
-        tags,
+        tags: tags.map_or(TagsRead::Incomplete, TagsRead::WithEntry),
         now: now.map(ServerTime),
-    }
+        era: None,
+        is_trusted: true,
+    })))
 }
 
 fn found(bytes: &[u8]) -> Event<'_> {
@@ -105,20 +128,17 @@ fn a_hit_needs_no_clock_unless_the_entry_outlives_its_freshness() {
     );
     assert_path(
         READER,
-        &[
-            (untimed(&stale), Read),
-            (found(&stale), Acquire(Claim::Beside)),
-        ],
+        &[(untimed(&stale), Read), (found(&stale), beside())],
     );
 }
 
 #[test]
 fn a_miss_takes_the_lease_and_settles_it_by_how_the_body_ended() {
-    for (end, settlement) in [
-        (BodyEnd::Value, Settlement::Store),
-        (BodyEnd::Unstorable, Settlement::Discard),
-        (BodyEnd::Error, Settlement::Fail),
-        (BodyEnd::Cancelled, Settlement::Abandon),
+    for (end, settlement, last) in [
+        (BodyEnd::Value, Settlement::Store, Done),
+        (BodyEnd::Unstorable, Settlement::Discard, Done),
+        (BodyEnd::Error, Settlement::Release, Fail),
+        (BodyEnd::Cancelled, Settlement::Release, Done),
     ] {
         assert_path(
             READER,
@@ -126,7 +146,7 @@ fn a_miss_takes_the_lease_and_settles_it_by_how_the_body_ended() {
                 (absent(), Acquire(Claim::Create)),
                 (Granted(OURS), RunBody(Some(OURS))),
                 (BodyEnded(end), Settle(OURS, settlement)),
-                (Settled(true), Done),
+                (Settled(true), last),
             ],
         );
     }
@@ -177,7 +197,7 @@ fn the_loser_of_a_race_waits_for_the_winner() {
             (absent(), Acquire(Claim::Create)),
             (Refused, Read),
             (found(&lease(THEIRS)), Wait(THEIRS, Patience::Single)),
-            (ended(Outcome::Value), Serve(Served::Awaited)),
+            (loaded(), Serve(Served::Awaited)),
         ],
     );
 }
@@ -220,7 +240,7 @@ fn tentative_leases_that_vanish_do_not_count_for_one_timeout() {
 
 #[test]
 fn a_slow_load_is_taken_over_except_from_inside_a_put() {
-    let (slow, successor) = (lease(THEIRS), THEIRS.successor(0));
+    let (slow, successor) = (lease(THEIRS), THEIRS.successor(OURS.short_name()));
     let waits = (found(&slow), Wait(THEIRS, Patience::Single));
     assert_path(
         READER,
@@ -241,10 +261,7 @@ fn a_slow_load_is_taken_over_except_from_inside_a_put() {
 #[test]
 fn without_redis_a_load_is_shared_and_not_stored() {
     let away = (Unreachable, Share);
-    assert_path(
-        READER,
-        &[away, (ended(Outcome::Value), Serve(Served::Awaited))],
-    );
+    assert_path(READER, &[away, (loaded(), Serve(Served::Awaited))]);
     assert_path(
         READER,
         &[
@@ -274,7 +291,7 @@ fn a_stale_value_is_served_during_a_reload_but_only_within_the_window() {
 
 #[test]
 fn a_stale_value_is_served_at_the_load_limit() {
-    let (stale, beside) = (stale(), Acquire(Claim::Beside));
+    let (stale, beside) = (stale(), beside());
     assert_path(
         STALE_READER,
         &[
@@ -292,20 +309,18 @@ fn a_stale_value_is_served_at_the_load_limit() {
 fn a_stale_value_covers_a_failure_unless_it_was_evicted() {
     let stale = stale();
     let fails = [
-        (found(&stale), Acquire(Claim::Beside)),
+        (found(&stale), beside()),
         (Granted(OURS), RunBody(Some(OURS))),
         (
             BodyEnded(BodyEnd::Error),
-            Settle(OURS, Settlement::FailAndPause),
+            Settle(OURS, Settlement::ReleaseAndPause),
         ),
     ];
+    let checks = (Settled(true), Check(Served::Stale));
     for end in [
-        &[
-            (Settled(true), RecheckTags),
-            (Tags(TAGS), Serve(Served::Stale)),
-        ][..],
-        &[(Settled(true), RecheckTags), (Tags(NEW_TAGS), Done)],
-        &[(Settled(false), Done)],
+        &[checks, (Event::Unchanged, Serve(Served::Stale))][..],
+        &[checks, (Event::Outdated, Fail)],
+        &[(Settled(false), Fail)],
     ] {
         assert_path(STALE_READER, &[&fails, end].concat());
     }
@@ -317,14 +332,14 @@ fn a_refresh_loads_whatever_is_stored() {
         purpose: Purpose::Refresh,
         ..READER
     };
-    assert_path(refresh, &[(found(&fresh()), Acquire(Claim::Beside))]);
+    assert_path(refresh, &[(found(&fresh()), beside())]);
     assert_path(refresh, &[(found(&lease(THEIRS)), Acquire(Claim::Replace))]);
 }
 
 #[test]
 fn a_put_evicts_unless_it_stored() {
     let (forces, commits) = (
-        (Tags(TAGS), Acquire(Claim::Force)),
+        (Tags(TAGS), Acquire(Claim::Swap)),
         BodyEnded(BodyEnd::Value),
     );
     for (is_stored, last) in [(true, Done), (false, Evict)] {
@@ -346,18 +361,58 @@ fn a_put_evicts_unless_it_stored() {
 
 #[test]
 fn waiters_get_an_unstored_value_from_a_load_but_not_from_a_put() {
-    assert_eq!(
-        Progress::outcome(&READER, Settlement::Store, false),
-        Outcome::Value
-    );
-    assert_eq!(
-        Progress::outcome(&PUT, Settlement::Store, false),
-        Outcome::Abandoned
-    );
-    assert_eq!(
-        Progress::outcome(&PUT, Settlement::Store, true),
-        Outcome::Value
-    );
+    let outcome = |rules: &Rules, first, is_stored| {
+        let mut progress = Progress::new(rules.purpose);
+        for event in [first, Granted(OURS), BodyEnded(BodyEnd::Value)] {
+            progress.step(rules, event);
+        }
+        progress.outcome(rules, is_stored)
+    };
+    assert_eq!(outcome(&READER, absent(), false), Outcome::Value);
+    assert_eq!(outcome(&PUT, Tags(TAGS), false), Outcome::Abandoned);
+    assert_eq!(outcome(&PUT, Tags(TAGS), true), Outcome::Value);
+}
+
+#[test]
+fn a_put_that_wrote_nothing_restores_only_a_value() {
+    for (replaced, settlement) in [
+        (Kind::Value, Settlement::RestoreReplaced),
+        (Kind::Reloading, Settlement::Release),
+    ] {
+        let path = [
+            (Tags(TAGS), Acquire(Claim::Swap)),
+            (Event::Swapped(OURS, replaced), RunBody(Some(OURS))),
+            (BodyEnded(BodyEnd::NothingWritten), Settle(OURS, settlement)),
+            (Settled(false), Done),
+        ];
+        assert_path(PUT, &path);
+    }
+}
+
+#[test]
+fn a_peek_and_a_fill_never_wait() {
+    for purpose in [Purpose::Peek, Purpose::Fill] {
+        assert_path(
+            Rules { purpose, ..READER },
+            &[(found(&lease(THEIRS)), Done)],
+        );
+        assert_path(Rules { purpose, ..READER }, &[(Unreachable, Done)]);
+    }
+}
+
+#[test]
+fn a_value_without_the_dependencies_that_this_reader_needs_is_replaced() {
+    for (value_tags, body) in [(true, FromBody::Unknown), (false, FromBody::Something)] {
+        let sources = Sources {
+            value_tags,
+            body,
+            ..Sources::NONE
+        };
+        assert_path(
+            Rules { sources, ..READER },
+            &[(found(&fresh()), Acquire(Claim::Replace))],
+        );
+    }
 }
 
 #[test]
@@ -382,7 +437,7 @@ fn a_postponed_key_gives_its_lease_back_and_is_read_again() {
         &[
             (absent(), Acquire(Claim::Create)),
             (Granted(OURS), RunBody(Some(OURS))),
-            (Event::Postponed, Settle(OURS, Settlement::Postpone)),
+            (Event::Postponed, Settle(OURS, Settlement::Release)),
             (Settled(false), Read),
         ],
     );

@@ -5,15 +5,24 @@ use std::time::Duration;
 /// Names one lease, or one life of a tag. Never made twice.
 ///
 /// A lease's token is a "tentative" bit, 63 random bits, and a time in microseconds. Only a tag's time is read.
-/// A strict cache writes the server's era over the first half of that time.
+/// A strict cache writes the server's era over the first half of that time, and a lease beside a value writes
+/// that value's [`ShortName`] over the second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Token(pub(crate) [u8; 16]);
+
+/// 32 of the random bits of a value's token. A reload overwrites that token with its lease's, and other entries
+/// may depend on the value meanwhile. So the lease's token carries these bits on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ShortName(u32);
+
+/// For a strict cache, the era of the key's server. A token of another era counts as absent.
+pub(crate) type EraBits = Option<u32>;
 
 const TENTATIVE: u64 = 1 << 63;
 const LAST_QUARTER: u64 = u32::MAX as u64;
 
 impl Token {
-    /// For a value that was loaded without a lease, and is only shared in the process.
+    /// For a value that isn't in Redis, and is only shared in the process.
     pub(crate) const NONE: Self = Self([0; 16]);
 
     pub(crate) fn new(random: u64, micros: u64) -> Self {
@@ -36,8 +45,32 @@ impl Token {
         Self::from_halves(origin, u64::from(era) << 32 | rest & LAST_QUARTER)
     }
 
-    pub(crate) fn is_of_era(self, era: u32) -> bool {
-        self == self.in_era(era)
+    #[inline]
+    pub(crate) fn is_of(self, era: EraBits) -> bool {
+        era.is_none_or(|era| self == self.in_era(era))
+    }
+
+    /// The token in a tag's key, if it has one that counts.
+    #[inline]
+    pub(crate) fn of_tag(bytes: &[u8], era: EraBits) -> Option<Self> {
+        Some(Self(bytes.try_into().ok()?)).filter(|token| token.is_of(era))
+    }
+
+    /// Marks a lease as the one beside this value.
+    pub(crate) fn beside(self, value: ShortName) -> Self {
+        let (origin, rest) = self.halves();
+        Self::from_halves(origin, rest & !LAST_QUARTER | u64::from(value.0))
+    }
+
+    #[expect(clippy::cast_possible_truncation, reason = "32 bits are taken")]
+    pub(crate) fn short_name(self) -> ShortName {
+        ShortName(self.halves().0 as u32)
+    }
+
+    /// What [`beside`](Self::beside) wrote. A takeover changes it, which only makes the value's dependents miss.
+    #[expect(clippy::cast_possible_truncation, reason = "32 bits are taken")]
+    pub(super) fn name_of_old_value(self) -> ShortName {
+        ShortName(self.halves().1 as u32)
     }
 
     /// Whether this tag's token is surely older than `age`. `now` is the last 32 bits of its server's
@@ -57,7 +90,7 @@ impl Token {
     ///
     /// It keeps the first half, which is all that a store checks. So either load may store, and a body
     /// that always outlasts `max_wait` still gets cached. It also keeps the era.
-    pub(crate) fn successor(self, random: u32) -> Self {
+    pub(crate) fn successor(self, ShortName(random): ShortName) -> Self {
         let (origin, rest) = self.halves();
         let next = rest.wrapping_add(u64::from(random) % LAST_QUARTER + 1);
         Self::from_halves(origin, rest & !LAST_QUARTER | next & LAST_QUARTER)
@@ -76,5 +109,11 @@ impl Token {
     fn halves(self) -> (u64, u64) {
         let whole = u128::from_be_bytes(self.0);
         ((whole >> 64) as u64, whole as u64)
+    }
+}
+
+impl From<ShortName> for Token {
+    fn from(name: ShortName) -> Self {
+        Self::from_halves(name.0.into(), 0)
     }
 }

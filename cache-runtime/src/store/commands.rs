@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use crate::{
-    protocol::{self, Claim, Header, STAMP_AT, Term, Token},
-    transport::{Command, Era, Script},
+    protocol::{self, Claim, Entry, EraBits, HEAD_SIZE, Term, Token},
+    transport::{Command, Script},
 };
 
 macro_rules! script {
@@ -22,23 +22,27 @@ static RENEW: Script = script!("renew.lua");
 static STORE: Script = script!("store.lua");
 static RELEASE: Script = script!("release.lua");
 static RESTORE: Script = script!("restore.lua");
+static DROP_LIST: Script = script!("drop_list.lua");
 static TAG: Script = script!("tag.lua");
 static EXTEND_TAG: Script = script!("extend_tag.lua");
 
 /// How far a tag outlives its entries. One that expires early only causes misses.
 const TAG_MARGIN: Duration = Duration::from_hours(1);
 
+/// The same for a list of dependencies, which is written a moment before its entries.
+const LIST_MARGIN: Duration = Duration::from_secs(10);
+
 /// Each token goes out in one command only. So a command that arrives late can't bring back a lease
 /// that someone is loading under, or a tag that entries are stamped with.
-pub(super) fn new_token(era: Option<Era>) -> Token {
+pub(crate) fn new_token(era: EraBits) -> Token {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let micros = since_epoch.as_micros().try_into().unwrap_or(0);
     let token = Token::new(rand::random(), micros);
-    era.map_or(token, |era| token.in_era(era.0))
+    era.map_or(token, |era| token.in_era(era))
 }
 
 /// `seen` is how the key began when it was read. `kept` is a value from that reading that is to stay.
-pub(super) fn acquire(
+pub(crate) fn acquire(
     key: &[u8],
     claim: Claim,
     (seen, kept): (&[u8], Option<&[u8]>),
@@ -59,21 +63,21 @@ pub(super) fn acquire(
     match claim {
         Claim::Create => set().arg("NX"),
         Claim::CreateOrRead => set().arg(("NX", "GET")),
-        Claim::Force => set(),
+        Claim::Swap => set().arg("GET"),
         Claim::Replace => script("replace", seen),
-        Claim::Beside => script("beside", seen),
+        Claim::Beside(_) => script("beside", seen),
         Claim::TakeOver(slow) => script("take over", &slow.0),
     }
 }
 
-pub(super) fn renew(key: &[u8], token: Token, term: Term) -> Command {
+pub(crate) fn renew(key: &[u8], token: Token, term: Term) -> Command {
     RENEW
         .on_each(key)
         .arg((&token.0[..], millis(term.length())))
 }
 
 /// How long a value is fresh, and how long it is kept after that.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Lifetime {
     pub(crate) fresh: Duration,
     pub(crate) stale: Duration,
@@ -82,37 +86,47 @@ pub(crate) struct Lifetime {
 }
 
 /// `entry` is from [`protocol::value_entry`].
-pub(super) fn store(key: &[u8], token: Token, life: Lifetime, entry: &[u8]) -> Command {
+pub(crate) fn store(key: &[u8], token: Token, life: Lifetime, entry: &[u8]) -> Command {
     let life = [millis(life.fresh), millis(life.stale), life.older_until].map(u64::to_be_bytes);
     let call = STORE.on_each(key).arg((&token.0[..], life.as_flattened()));
-    call.joined(&[entry.get(STAMP_AT..).unwrap_or_default()])
+    call.joined(&[entry.get(HEAD_SIZE..).unwrap_or_default()])
 }
 
 /// Gives up a lease, and puts back the value that it replaced.
-pub(super) fn restore(key: &[u8], token: Token, replaced: &Header<'_>) -> Command {
-    let arguments = (&token.0[..], replaced.entry, replaced.expiry().0);
+pub(crate) fn restore(key: &[u8], token: Token, replaced: &Entry<'_>) -> Command {
+    let arguments = (&token.0[..], replaced.bytes, replaced.expiry().0);
     RESTORE.on_each(key).arg(arguments)
 }
 
 /// Gives up a lease. An old value beside it stays, and isn't reloaded during the pause.
-pub(super) fn release(key: &[u8], token: Token, pause: Duration) -> Command {
+pub(crate) fn release(key: &[u8], token: Token, pause: Duration) -> Command {
     RELEASE.on_each(key).arg((&token.0[..], millis(pause)))
 }
 
 /// Gives up a lease, and removes any old value with it.
-pub(super) fn discard(key: &[u8], token: Token) -> Command {
+pub(crate) fn discard(key: &[u8], token: Token) -> Command {
     RELEASE.on_each(key).arg((&token.0[..], ""))
 }
 
+/// For a list of dependencies, whose entries are about to be stored for this long.
+pub(crate) fn store_list(key: &[u8], list: &[u8], entry_life: Duration) -> Command {
+    let life = millis(entry_life + LIST_MARGIN);
+    Command::new("SET").key(key).arg((list, "PX", life))
+}
+
+pub(crate) fn drop_list(key: &[u8], token: Token) -> Command {
+    DROP_LIST.on_each(key).arg(&token.0[..])
+}
+
 /// With an era, a token of another era is replaced.
-pub(super) fn ensure_tag(tag: &[u8], era: Option<Era>) -> Command {
+pub(crate) fn ensure_tag(tag: &[u8], era: EraBits) -> Command {
     let (token, checks_era) = (new_token(era), u8::from(era.is_some()));
     TAG.on_each(tag)
         .arg((&token.0[..], millis(TAG_MARGIN), checks_era))
 }
 
 /// Keeps a tag for longer than an entry that lives this long.
-pub(super) fn extend_tag(tag: &[u8], entry_life: Duration) -> Command {
+pub(crate) fn extend_tag(tag: &[u8], entry_life: Duration) -> Command {
     let (needed, extended) = (entry_life + TAG_MARGIN / 2, entry_life * 2 + TAG_MARGIN);
     EXTEND_TAG
         .on_each(tag)

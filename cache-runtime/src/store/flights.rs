@@ -166,7 +166,7 @@ impl Flights {
         let readings = self.connection.read([key].into(), ReadMode::Timed);
         let reading = readings.await.pop()?.ok()?;
         let holder = match Content::of(reading.bytes.as_deref()) {
-            Content::Entry(entry) if entry.token.has_origin_of(lost) => entry.token,
+            Content::Entry(entry) if entry.head.token.has_origin_of(lost) => entry.head.token,
             _ => return None,
         };
         let landing = landing_in(&reading, holder);

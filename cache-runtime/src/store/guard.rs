@@ -124,8 +124,8 @@ impl EvictionGuard {
         self.send().await;
     }
 
-    /// For an update that has put the right value in place, or has changed nothing.
-    pub(crate) fn dismiss(mut self) {
+    /// Forgets the evictions so far. Call it when you know that nothing was written, as `unless_err` does.
+    pub fn dismiss(&mut self) {
         self.keys.clear();
         self.stems.clear();
     }
@@ -134,8 +134,8 @@ impl EvictionGuard {
         self.keys.push(key);
     }
 
-    pub(crate) fn is_of(&self, store: Option<&Arc<Store>>) -> bool {
-        self.store.as_ref().map(Arc::as_ptr) == store.map(Arc::as_ptr)
+    pub(crate) fn has_cache_of(&self, other: &Self) -> bool {
+        self.store.as_ref().map(Arc::as_ptr) == other.store.as_ref().map(Arc::as_ptr)
     }
 
     fn locate(

@@ -1,13 +1,16 @@
 //! Looking at one entry without touching it.
 
-use std::time::Duration;
+use std::{slice, time::Duration};
 
-use super::{call::valid_until, eras, shared::Store, tags::TagTokens};
+use super::{
+    dependencies::{CurrentKeys, Doubt},
+    shared::Store,
+};
 use crate::{
     error::Error,
     key::Location,
-    protocol::{Dependency, Header, Kind, ServerTime},
-    transport::{self, Command, Connection, ReadMode, Reading},
+    protocol::{Dependency, DependencyKind, Entry, Kind, ServerTime, Standing},
+    transport::{self, Command, ReadMode, Reading},
 };
 
 /// What Redis holds under a key, from [`Cache::inspect`](crate::Cache::inspect).
@@ -66,24 +69,23 @@ pub(super) async fn read_entry(
         -2 => return Ok(None),
         millis => millis.try_into().ok().map(Duration::from_millis),
     };
-    let tokens = TagTokens::read(connection, tags.clone()).await.of(&tags)?;
-    let tokens: Option<Vec<_>> = tokens.map(|tokens| tokens.iter().map(|token| token.0).collect());
-
     let bytes = reading.bytes.clone().unwrap_or_default();
-    let header = Header::parse(&bytes);
-    let dependencies = header.and_then(|header| header.body().dependencies());
-    let holding = which_hold(connection, &dependencies.unwrap_or_default()).await?;
-    let state = match header.as_ref().zip(reading.clock.map(ServerTime)) {
+    let entry = Entry::parse(&bytes);
+    let dependencies = entry.and_then(|entry| entry.dependencies(&tags));
+    let holding = which_hold(store, dependencies.unwrap_or_default()).await?;
+    let state = match entry.zip(reading.clock.map(ServerTime)) {
         None => EntryState::Foreign,
-        Some((header, _)) if !eras::is_current(header.token, &reading) => EntryState::Invalidated,
-        Some((header, _)) if !tags.is_empty() && tokens.as_deref() != Some(header.tags) => {
+        Some((entry, _))
+            if !entry.head.token.is_of(reading.era_bits())
+                || !tags.is_empty() && tags.len() != entry.tags.len()
+                || holding.iter().any(|(_, holds)| !holds) =>
+        {
             EntryState::Invalidated
         }
-        Some(_) if holding.contains(&false) => EntryState::Invalidated,
-        Some((header, now)) => match header.kind {
-            _ if header.usable_until == ServerTime(0) => EntryState::Loading,
-            Kind::Reloading if now < header.busy_until => EntryState::Reloading,
-            _ if now < header.fresh_until => EntryState::Fresh,
+        Some((Entry { head, .. }, now)) => match head.kind {
+            _ if head.usable_until == ServerTime(0) => EntryState::Loading,
+            Kind::Reloading if now < head.busy_until => EntryState::Reloading,
+            _ if now < head.fresh_until => EntryState::Fresh,
             _ => EntryState::Stale,
         },
     };
@@ -91,19 +93,25 @@ pub(super) async fn read_entry(
         state,
         ttl,
         size: bytes.len(),
-        version: header.as_ref().map(|header| header.version),
-        codec: header.map(|header| String::from_utf8_lossy(header.codec).into_owned()),
+        version: entry.map(|entry| entry.version),
+        codec: entry.map(|entry| String::from_utf8_lossy(entry.codec).into_owned()),
     };
     Ok(Some((info, reading)))
 }
 
-/// For each dependency, whether its key is as it was when the value was loaded.
+/// Each dependency, with whether its key is as it was when the value was loaded. A shared list that Redis still
+/// has is replaced by its members.
 pub(super) async fn which_hold(
-    connection: &Connection,
-    dependencies: &[Dependency],
-) -> Result<Vec<bool>, Error> {
-    let keys = dependencies.iter().map(|dependency| dependency.key.clone());
-    let readings = connection.read(keys.collect(), ReadMode::Timed).await;
-    let holds = |(dependency, reading)| Ok(valid_until(dependency, &reading?).is_some());
-    dependencies.iter().zip(readings).map(holds).collect()
+    store: &Store,
+    mut all: Vec<Dependency>,
+) -> Result<Vec<(Dependency, bool)>, Error> {
+    let current = CurrentKeys::read(store, slice::from_ref(&all), ReadMode::Timed).await;
+    if let Some(list) = all.pop_if(|last| last.kind == DependencyKind::List) {
+        all.append(&mut current.members(&list).unwrap_or(vec![list]));
+    }
+    let with_verdict = |dependency| match current.standing(&dependency) {
+        Err(Doubt::Failed(error)) => Err(error),
+        standing => Ok((dependency, matches!(standing, Ok(Standing::HoldsUntil(_))))),
+    };
+    all.into_iter().map(with_verdict).collect()
 }

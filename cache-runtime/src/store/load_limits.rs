@@ -5,8 +5,6 @@ use std::{collections::BTreeMap, sync::Arc};
 use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
-use super::stack;
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct MaxLoads {
     pub(crate) in_all: Option<usize>,
@@ -36,9 +34,12 @@ impl Drop for NestedWaiter<'_> {
     }
 }
 
-/// The right to run one body. Dropping it lets the next waiter in.
-pub(super) struct Permit {
-    _held: SmallVec<[OwnedSemaphorePermit; 2]>,
+/// One call's standing with the limits.
+pub(super) struct Admission {
+    /// That of the call's prefix.
+    own_limit: Option<Arc<Semaphore>>,
+    /// Taken before any lease, so that nobody waits for a load that is itself waiting for a permit.
+    permit: Option<SmallVec<[OwnedSemaphorePermit; 2]>>,
 }
 
 impl LoadLimits {
@@ -52,33 +53,51 @@ impl LoadLimits {
         }
     }
 
-    /// The prefix's own limit comes first, so that its waiters don't hold places that other prefixes could use.
-    fn of(&self, prefix: &str) -> impl Iterator<Item = &Arc<Semaphore>> {
-        self.by_prefix.get(prefix).into_iter().chain(&self.in_all)
-    }
-
-    pub(super) fn apply_to(&self, prefix: &str) -> bool {
-        self.of(prefix).next().is_some()
-    }
-
-    pub(super) fn is_reached(&self, prefix: &str) -> bool {
-        self.of(prefix).any(|limit| limit.available_permits() == 0)
-    }
-
-    /// Waiters are served in the order in which they came.
-    pub(super) async fn permit(&self, prefix: &str) -> Permit {
-        let is_nested = stack::nesting().depth > 0;
-        let _counted = is_nested.then(|| NestedWaiter::among(&self.nested_waiters));
-        let mut held = SmallVec::new();
-        for limit in self.of(prefix) {
-            held.extend(Arc::clone(limit).acquire_owned().await);
+    #[inline]
+    pub(super) fn admission(&self, prefix: &str) -> Admission {
+        Admission {
+            own_limit: self.by_prefix.get(prefix).cloned(),
+            permit: None,
         }
-        Permit { _held: held }
     }
 
     /// Waits until some body is held up by a call inside it that needs a permit.
     pub(super) async fn until_a_body_is_held_up(&self) {
         let mut nested_waiters = self.nested_waiters.subscribe();
         _ = nested_waiters.wait_for(|count| *count > 0).await;
+    }
+}
+
+impl Admission {
+    /// The prefix's own limit comes first, so that its waiters don't hold places that other prefixes could use.
+    fn limits<'a>(&'a self, all: &'a LoadLimits) -> impl Iterator<Item = &'a Arc<Semaphore>> {
+        self.own_limit.iter().chain(&all.in_all)
+    }
+
+    pub(super) fn is_limited(&self, all: &LoadLimits) -> bool {
+        self.limits(all).next().is_some()
+    }
+
+    pub(super) fn is_full(&self, all: &LoadLimits) -> bool {
+        self.limits(all).any(|limit| limit.available_permits() == 0)
+    }
+
+    pub(super) fn has_permit(&self) -> bool {
+        self.permit.is_some()
+    }
+
+    /// Waiters are served in the order in which they came.
+    pub(super) async fn enter(&mut self, all: &LoadLimits, is_nested: bool) {
+        let _counted = is_nested.then(|| NestedWaiter::among(&all.nested_waiters));
+        let mut held = SmallVec::new();
+        for limit in self.limits(all) {
+            held.extend(Arc::clone(limit).acquire_owned().await);
+        }
+        self.permit = Some(held);
+    }
+
+    /// Lets the next waiter in.
+    pub(super) fn leave(&mut self) {
+        self.permit = None;
     }
 }

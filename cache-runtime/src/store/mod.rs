@@ -1,23 +1,21 @@
-//! Carrying out the protocol on Redis: entries as bytes, leases, tags and evictions.
+//! Carrying out the protocol on Redis: entries as bytes, leases, dependencies and evictions.
 //!
-//! A [`Lookup`] takes each key of a call to a value, or to the right to load it. A [`Load`] then
-//! settles those keys with what the body gave.
+//! Start at [`Call`], which takes each key of a call to a value, or to the right to load it, and then stores what the
+//! body gave.
 
 #[cfg(feature = "admin")]
 pub(crate) mod admin;
 mod audit;
 mod call;
-mod commands;
-mod eras;
+pub(crate) mod commands;
+mod dependencies;
 mod evict;
 mod fallback;
 mod flights;
 mod guard;
-mod inputs;
 mod inspect;
+mod key_flags;
 mod load_limits;
-#[cfg(test)]
-mod model;
 mod shared;
 pub(crate) mod stack;
 mod tags;
@@ -25,7 +23,7 @@ mod transform;
 
 pub(crate) use self::{
     audit::AuditSettings,
-    call::{AuditedHit, Load, Lookup, Storable},
+    call::{Call, Need, Storable},
     inspect::inspect,
     load_limits::MaxLoads,
     shared::{Store, StoreSettings},
@@ -34,11 +32,13 @@ pub(crate) use self::{
 #[cfg(feature = "local")]
 pub(crate) use self::{
     call::Offer,
+    dependencies::SharedList,
     evict::{Coverage, EvictionQueue},
 };
 pub use self::{
     evict::Shutdown,
     guard::{Eviction, EvictionGuard},
     inspect::{EntryInfo, EntryState},
+    stack::depends_on,
     transform::{CodecError, Transform},
 };

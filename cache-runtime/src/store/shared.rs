@@ -1,12 +1,7 @@
 //! What all the calls of one cache share.
 
 use std::{
-    hash::BuildHasher,
-    iter,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, atomic::AtomicUsize},
     time::Duration,
 };
 
@@ -15,12 +10,13 @@ use super::{
     evict::EvictionQueue,
     fallback::Fallbacks,
     flights::Flights,
+    key_flags::KeyFlags,
     load_limits::{LoadLimits, MaxLoads},
     transform::ValueSettings,
 };
 use crate::{
     key::{Keyspace, Prefix},
-    observe::{Meter, Meters, Trace, Traces},
+    observe::{Meter, Meters, Traces},
     transport::Connection,
 };
 
@@ -51,6 +47,8 @@ pub(crate) struct Store {
     pub(super) unread_claims: KeyFlags,
     /// The keys whose lease is being asked for by a `refresh_ahead`, which each of their hits would do too.
     pub(super) early_claims: KeyFlags,
+    /// The prefixes whose bodies have been seen to add dependencies, which a put can't know.
+    dependent_prefixes: KeyFlags,
 }
 
 impl Store {
@@ -73,8 +71,9 @@ impl Store {
             fallbacks: Arc::default(),
             load_limits: LoadLimits::new(&settings.max_loads),
             running_bodies: AtomicUsize::new(0),
-            unread_claims: KeyFlags::new(),
-            early_claims: KeyFlags::new(),
+            unread_claims: KeyFlags::default(),
+            early_claims: KeyFlags::default(),
+            dependent_prefixes: KeyFlags::default(),
             connection,
             keyspace,
             meters,
@@ -82,54 +81,22 @@ impl Store {
         }
     }
 
-    #[inline]
     pub(crate) fn meter(&self, prefix: Prefix<'_>) -> Arc<Meter> {
-        match prefix {
-            Prefix::Named(name) => self.meters.of(name),
-            Prefix::OfFunction(path) => {
-                let stem = self.keyspace.stem(prefix).unwrap_or_default();
-                self.meters
-                    .of(self.keyspace.prefix_of(&stem).unwrap_or(path))
-            }
+        self.meters.of(&self.keyspace.name_of(prefix))
+    }
+
+    /// Notes that the body of this entry has added dependencies.
+    pub(super) fn note_dependent(&self, entry: &[u8]) {
+        if let Some(prefix) = self.keyspace.prefix_of(entry) {
+            self.dependent_prefixes.raise(prefix.as_bytes());
         }
     }
 
+    /// Whether that has been noted for any entry with this one's prefix.
     #[inline]
-    pub(crate) fn trace(&self, operation: &str, prefix: Prefix<'_>) -> Option<Box<Trace>> {
-        match self.settings.traces {
-            Traces::Off => None,
-            traces => Trace::start(traces, operation, self.meter(prefix).prefix()),
-        }
-    }
-}
-
-/// Lets one caller at a time do something optional for a key. Keys that share a flag only cost each other that chance.
-pub(super) struct KeyFlags {
-    flags: Box<[AtomicBool]>,
-    hasher: foldhash::fast::RandomState,
-}
-
-impl KeyFlags {
-    fn new() -> Self {
-        Self {
-            flags: iter::repeat_with(AtomicBool::default).take(4096).collect(),
-            hasher: foldhash::fast::RandomState::default(),
-        }
-    }
-
-    pub(super) fn try_begin(&self, key: &[u8]) -> bool {
-        !self.flag(key).swap(true, Relaxed)
-    }
-
-    pub(super) fn end(&self, key: &[u8]) {
-        self.flag(key).store(false, Relaxed);
-    }
-
-    #[expect(
-        clippy::cast_possible_truncation,
-        reason = "any bits of a hash will do"
-    )]
-    fn flag(&self, key: &[u8]) -> &AtomicBool {
-        &self.flags[self.hasher.hash_one(key) as usize % self.flags.len()]
+    pub(super) fn is_dependent(&self, entry: &[u8]) -> bool {
+        let flags = &self.dependent_prefixes;
+        let is_raised = |prefix: &str| flags.is_raised(prefix.as_bytes());
+        flags.is_in_use() && self.keyspace.prefix_of(entry).is_some_and(is_raised)
     }
 }

@@ -1,21 +1,26 @@
-//! The loads that the current call is nested in.
+//! The bodies that the current call is inside.
 
 use std::{iter, sync::Arc};
 
-use super::inputs::Inputs;
-use crate::{key::RedisKey, observe::Meter, transport::RedisKeys};
+use super::dependencies::Collector;
+use crate::{
+    key::{Key, RedisKey},
+    transport::RedisKeys,
+};
 
 tokio::task_local! {
-    static TOP: Arc<Body>;
+    static TOP: Arc<RunningBody>;
 }
 
-struct Body {
-    keys: RedisKeys,
-    nesting: Nesting,
-    inputs: Option<Arc<Inputs>>,
-    /// The prefix, if the body runs only for the audit.
-    audited: Option<Arc<Meter>>,
-    below: Option<Arc<Body>>,
+pub(super) struct RunningBody {
+    /// Those that it runs for.
+    pub(super) keys: RedisKeys,
+    /// What the calls inside it see.
+    pub(super) nesting: Nesting,
+    /// Some of its keys are hits, which it runs for only to be compared with.
+    pub(super) is_audit: bool,
+    pub(super) collector: Collector,
+    pub(super) below: Option<Arc<RunningBody>>,
 }
 
 /// What is true of the bodies around a call.
@@ -28,23 +33,48 @@ pub(crate) struct Nesting {
     pub(super) has_permit: bool,
 }
 
-/// Runs a body that holds these keys. `nesting` is what the calls inside it see.
-pub(super) fn enter<F: Future>(
-    keys: RedisKeys,
-    nesting: Nesting,
-    inputs: Option<Arc<Inputs>>,
-    audited: Option<Arc<Meter>>,
-    body: F,
-) -> impl Future<Output = F::Output> {
-    let below = TOP.try_get().ok();
-    let top = Body {
-        keys,
-        nesting,
-        inputs,
-        audited,
-        below,
-    };
-    TOP.scope(Arc::new(top), body)
+/// Makes the value that is being loaded depend on a tag, so that evicting the tag evicts the value.
+///
+/// ```
+/// use cache_runtime::{CacheTag, depends_on, redis_cache};
+/// # async fn followees(me: u64) -> Vec<u64> { vec![] }
+/// # async fn latest_articles(authors: &[u64]) -> Vec<u64> { vec![] }
+///
+/// #[derive(CacheTag)]
+/// #[cache(name = "articles-of")]
+/// struct ArticlesOf(u64);
+///
+/// #[redis_cache(prefix = "feed")]
+/// async fn feed(me: u64) -> Vec<u64> {
+///     let authors = followees(me).await;
+///     for author in &authors {
+///         depends_on(ArticlesOf(*author));
+///     }
+///     latest_articles(&authors).await
+/// }
+/// ```
+///
+/// It takes a typed tag or a [`key!`](crate::key!). Call it before or after the query, in the body or in any
+/// function that the body calls. A spawned task needs [`propagate`](crate::propagate). Outside a load it does nothing.
+///
+/// The value is stored only if Redis has held the tag since before the load began. So the first load that meets a new
+/// or evicted tag isn't stored, and as a rule the next one is.
+pub fn depends_on(tag: impl Into<Key>) {
+    if let Some(body) = top() {
+        body.collector.add_tag(tag.into());
+    }
+}
+
+impl RunningBody {
+    /// The calls that `poll` makes are inside this body.
+    pub(super) fn enter(self: &Arc<Self>, poll: &mut dyn FnMut()) {
+        TOP.sync_scope(Arc::clone(self), poll);
+    }
+}
+
+#[inline]
+pub(super) fn top() -> Option<Arc<RunningBody>> {
+    TOP.try_get().ok()
 }
 
 #[inline]
@@ -52,10 +82,9 @@ pub(crate) fn nesting() -> Nesting {
     TOP.try_with(|top| top.nesting).unwrap_or_default()
 }
 
-/// Where a call reports what it reads, if the body that makes it has `cascade`.
-#[inline]
-pub(crate) fn inputs() -> Option<Arc<Inputs>> {
-    TOP.try_with(|top| top.inputs.clone()).ok()?
+/// Tells the body that makes this call how many cached values it is about to use.
+pub(crate) fn expect_values(count: usize) {
+    _ = TOP.try_with(|top| top.collector.expect(count));
 }
 
 /// Puts a future inside the bodies that the caller is in, wherever it then runs.
@@ -68,17 +97,14 @@ pub(super) fn is_loading(key: &RedisKey) -> bool {
     is_inside(|body| body.keys.contains(key))
 }
 
-/// Whether a body of this prefix is running for the audit. Auditing its recursive calls too could take exponential time.
-pub(crate) fn is_auditing(prefix: &Arc<Meter>) -> bool {
-    is_inside(|body| {
-        body.audited
-            .as_ref()
-            .is_some_and(|audited| Arc::ptr_eq(audited, prefix))
-    })
+/// Whether a body under this stem is running for the audit. Auditing its recursive calls too could take
+/// exponential time.
+pub(crate) fn is_auditing(stem: &[u8]) -> bool {
+    is_inside(|body| body.is_audit && body.keys.iter().take(1).any(|key| key.starts_with(stem)))
 }
 
-fn is_inside(test: impl Fn(&Body) -> bool) -> bool {
-    let search = |top: &Arc<Body>| {
+fn is_inside(test: impl Fn(&RunningBody) -> bool) -> bool {
+    let search = |top: &Arc<RunningBody>| {
         iter::successors(Some(top), |body| body.below.as_ref()).any(|body| test(body))
     };
     TOP.try_with(search).unwrap_or(false)

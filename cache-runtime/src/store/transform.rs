@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt, sync::Arc};
 use crate::{
     error::Error,
     limits::check_range,
-    protocol::{Header, Token, ValueShape},
+    protocol::{Entry, Shape},
 };
 
 /// Why a codec or a transform failed. It is never logged, because it may quote the value.
@@ -36,26 +36,16 @@ pub trait Transform: Send + Sync + 'static {
 /// An entry's value as its codec wrote it.
 pub(crate) struct StoredValue<'a> {
     pub(crate) bytes: Cow<'a, [u8]>,
-    /// `None` in format 1.
-    pub(crate) shape: Option<ValueShape>,
+    pub(crate) shape: Shape,
     /// The most that it may unpack to.
     pub(crate) size_limit: usize,
-}
-
-impl StoredValue<'_> {
-    pub(super) fn into_owned(self) -> StoredValue<'static> {
-        StoredValue {
-            bytes: self.bytes.into_owned().into(),
-            ..self
-        }
-    }
 }
 
 /// How a cache's encoded values go to Redis and back.
 #[derive(Clone)]
 pub(crate) struct ValueSettings {
     pub(crate) max_size: usize,
-    pub(super) transform_name: Option<&'static str>,
+    pub(crate) transform_name: Option<&'static str>,
     transform: Option<Arc<dyn Transform>>,
 }
 
@@ -89,18 +79,14 @@ impl ValueSettings {
 
     /// `None` if the transform fails.
     #[inline]
-    pub(super) fn value_of<'a>(&self, entry: &Header<'a>, key: &[u8]) -> Option<StoredValue<'a>> {
-        let body = entry.body();
+    pub(super) fn value_of<'a>(&self, entry: &Entry<'a>, key: &[u8]) -> Option<StoredValue<'a>> {
         let bytes = match &self.transform {
-            // A value that was loaded without a lease has never left the process.
-            Some(transform) if entry.token != Token::NONE => {
-                transform.undo(body.value, key).ok()?.into()
-            }
-            _ => body.value.into(),
+            Some(transform) => transform.undo(entry.body.value, key).ok()?.into(),
+            None => entry.body.value.into(),
         };
         Some(StoredValue {
             bytes,
-            shape: body.shape,
+            shape: entry.body.shape,
             size_limit: self.max_size,
         })
     }

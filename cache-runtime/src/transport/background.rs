@@ -94,7 +94,7 @@ pub(super) fn finish_anyway<T: Send + 'static>(
 }
 
 /// Work that moves to the background thread if it is dropped before its end.
-pub(super) struct Finishing<T: Send + 'static> {
+pub(crate) struct Finishing<T: Send + 'static> {
     work: Option<BoxFuture<'static, T>>,
     background: Arc<Background>,
 }

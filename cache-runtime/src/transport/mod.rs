@@ -45,7 +45,7 @@ pub(crate) use self::info::ServerInfo;
 pub(crate) use self::wire::Arguments;
 use self::{background::Background, pipe::Extent, route::Route, tracking::Tracker};
 pub(crate) use self::{
-    era::Era,
+    background::Finishing,
     failure::missing_reply,
     login::Provider,
     pipe::{CHUNK, Commands, HEAD, ReadMode, Reading, Readings, RedisKeys, Replies},
@@ -348,10 +348,10 @@ impl Connection {
     }
 
     /// Runs work in the caller's task. If that is cancelled, the background thread finishes it.
-    pub(crate) fn finish_anyway<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
+    pub(crate) fn finish_anyway<T: Send + 'static>(
         &self,
-        work: F,
-    ) -> impl Future<Output = T> + use<T, F> {
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Finishing<T> {
         background::finish_anyway(Arc::clone(&self.0.background), work)
     }
 

@@ -6,7 +6,8 @@ use smallvec::smallvec;
 use super::{failure, info, server::RemoteServer, wire::Command};
 use crate::error::{Error, ErrorKind};
 
-const DELETING_COMMANDS: [&str; 5] = ["del", "unlink", "getdel", "flushdb", "flushall"];
+/// `SCAN` is among them because clearing a prefix that has no keys sends nothing else.
+const DELETING_COMMANDS: [&str; 6] = ["del", "unlink", "getdel", "flushdb", "flushall", "scan"];
 
 /// What every primary has removed so far.
 ///
@@ -92,7 +93,10 @@ mod tests {
     fn a_reply_that_lacks_a_count_names_it() {
         let whole =
             "run_id:a1\r\nexpired_keys:1\r\nevicted_keys:2\r\ncmdstat_del:calls=3,usec=9\r\n";
-        assert_eq!(RemovalCounts::read(whole).unwrap().calls, [3, 0, 0, 0, 0]);
+        assert_eq!(
+            RemovalCounts::read(whole).unwrap().calls,
+            [3, 0, 0, 0, 0, 0]
+        );
         for (left_out, named) in [
             ("run_id", "run_id"),
             ("evicted_keys", "evicted_keys"),

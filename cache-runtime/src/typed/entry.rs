@@ -56,7 +56,7 @@ impl<E: CacheEntry> CacheEntry for &E {
 #[doc(hidden)]
 #[must_use]
 pub fn declaration<E: CacheEntry>(fields: &'static str, tags: &'static str) -> Declaration {
-    let encoding = E::options().encoding();
+    let encoding = E::options().settings.encoding();
     Declaration {
         name: type_name::<E>(),
         fields,
@@ -107,27 +107,4 @@ impl<V> Holds<V> for V {
 #[diagnostic::do_not_recommend]
 impl<V> Holds<V> for Option<V> {
     const CONVERSION: Conversion<V, Self> = Conversion::OPTIONAL;
-}
-
-impl<V, S> Conversion<V, S> {
-    /// Lends `act` the value as the entry holds it, and gives it back.
-    pub(super) fn lend<T>(&self, value: V, act: impl FnOnce(&S) -> T) -> (V, T) {
-        let mut value = Some(value);
-        let output = self.with_stored(&mut value, act);
-        value
-            .zip(output)
-            .expect("both conversions keep a value that is there")
-    }
-
-    /// Lends `act` the value as the entry holds it, unless the entry can't.
-    pub(super) fn with_stored<T>(
-        &self,
-        value: &mut Option<V>,
-        act: impl FnOnce(&S) -> T,
-    ) -> Option<T> {
-        let stored = (self.store)(value.take())?;
-        let output = act(&stored);
-        *value = (self.read)(stored);
-        Some(output)
-    }
 }

@@ -2,7 +2,7 @@
 
 use futures_util::future::{BoxFuture, join_all};
 
-use super::shape::{ErrorRule, Shape};
+use super::output::{Ended, ErrorRule, Output};
 use crate::store::EvictionGuard;
 
 type FromValue<'a, V> = Box<dyn Fn(&V, &mut EvictionGuard) + Send + Sync + 'a>;
@@ -14,7 +14,7 @@ pub struct Planned<'a, R, V> {
     /// Adds the keys that only the body's value tells.
     pub(crate) from_value: Vec<FromValue<'a, V>>,
     /// Whether an error shows that nothing was written.
-    pub(crate) unless_err: ErrorRule<'a, R>,
+    pub(crate) unless_err: Option<Box<ErrorRule<'a, R>>>,
 }
 
 impl<'a, R, V> Planned<'a, R, V> {
@@ -26,36 +26,38 @@ impl<'a, R, V> Planned<'a, R, V> {
 /// Runs an update and then sends its evictions. The guards see to a panic or a cancellation.
 pub(crate) async fn evict_after<R, V, F, B: Future<Output = R>>(
     plans: Vec<Planned<'_, R, V>>,
-    shape: Shape<R, V, F>,
+    output: Output<R, V, F>,
     body: impl FnOnce() -> B,
 ) -> R {
-    let value_in = shape.value_in;
-    let complete = move |output: &mut R, _: &mut _| {
-        let complete = |mut plan: Planned<'_, R, V>| {
-            if plan.unless_err.holds_for(output) {
-                plan.guard.dismiss();
-                return None;
-            }
-            if let Some(value) = value_in(output) {
-                for add in &plan.from_value {
-                    add(value, &mut plan.guard);
-                }
-            }
-            Some(plan.guard)
-        };
-        plans.into_iter().filter_map(complete).collect()
+    let (result, guards) = match complete(Box::pin(body()).await, plans, &output) {
+        (Ended::Value(value), guards) => (Ok(value), guards),
+        (Ended::Failure(failure), guards) => (Err(failure), guards),
+        (Ended::Unheld(output), _) => return output,
     };
-    let settle = |shape, result, _, guards| evict(guards, shape, result);
-    Box::pin(shape.run(None, Box::pin(body()), complete, settle)).await
+    send(guards, result.is_ok()).await;
+    result.map_or_else(output.failure, output.value)
 }
 
-pub(super) async fn evict<R, V, F>(
-    guards: Vec<EvictionGuard>,
-    shape: Shape<R, V, F>,
-    result: Result<V, F>,
-) -> R {
-    send(guards, result.is_ok()).await;
-    shape.join(result)
+fn complete<R, V, F>(
+    returned: R,
+    mut plans: Vec<Planned<'_, R, V>>,
+    output: &Output<R, V, F>,
+) -> (Ended<R, V, F>, Vec<EvictionGuard>) {
+    for plan in &mut plans {
+        if matches!(&plan.unless_err, Some(rule) if rule(&returned)) {
+            plan.guard.dismiss();
+        }
+    }
+    let (ended, mut guards) = ((output.split)(returned), Vec::new());
+    for mut plan in plans {
+        if let Ended::Value(value) = &ended {
+            for add in &plan.from_value {
+                add(value, &mut plan.guard);
+            }
+        }
+        guards.push(plan.guard);
+    }
+    (ended, guards)
 }
 
 fn send(guards: Vec<EvictionGuard>, has_succeeded: bool) -> BoxFuture<'static, ()> {

@@ -71,7 +71,7 @@ impl<K: Ord, V> IdMap<K, V> for BTreeMap<K, V> {
     }
 }
 
-/// [`IdMap`] as function pointers, for the reason that [`Shape`](super::shape::Shape) gives.
+/// [`IdMap`] as function pointers, for the reason that [`Output`](super::Output) gives.
 #[doc(hidden)]
 pub struct MapFunctions<K, V, M> {
     pub(super) empty: fn(usize) -> M,

@@ -1,7 +1,7 @@
 //! Decoded copies in the process, each good for as long as its watches are.
 
 use std::{
-    any::Any,
+    collections::BTreeMap,
     hash::{BuildHasher, Hasher},
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
@@ -10,17 +10,20 @@ use std::{
 use foldhash::fast::RandomState;
 use parking_lot::RwLock;
 use quick_cache::{Weighter, unsync::Cache};
-use smallvec::SmallVec;
 
+use super::{
+    codec::Walker,
+    copy::{CopyName, CopyTerms, Erased, LocalCopy},
+    settings::Settings,
+    value::Value,
+};
 use crate::{
-    key::{Key, Location, Prefix, RedisKey, TaggedKey},
-    observe::{Meter, Problem, ReadOutcome},
+    key::{Key, Prefix, RedisKey, TaggedKey},
+    observe::{Problem, ReadOutcome},
     protocol::Encoding,
-    store::{Coverage, EvictionQueue, Offer},
+    store::{Coverage, EvictionQueue, Offer, SharedList},
     transport::Watch,
 };
-
-type Erased = dyn Any + Send + Sync;
 
 /// By the hash of prefix and key. Names that share one take each other's place.
 ///
@@ -32,97 +35,11 @@ struct Shard(RwLock<Cache<u64, Box<LocalCopy>, ByBytes>>);
 /// More would let more threads read at once, but a value has to fit in one shard.
 const SHARDS: usize = 8;
 
-/// A function's `local` option. It carries the bounds that only this tier needs.
-pub(super) struct Keeper<T> {
-    lifetime: Duration,
-    erase: fn(CopyTerms, &T) -> Box<LocalCopy>,
-    restore: fn(&Erased) -> Option<T>,
-}
-
-copy_for_any_type!(Keeper);
-
-impl<T: Clone + Send + Sync + 'static> Keeper<T> {
-    #[inline]
-    pub(super) fn new(lifetime: Duration) -> Self {
-        Self {
-            lifetime,
-            erase: |terms, value| {
-                Box::new(LocalCopy {
-                    terms,
-                    value: value.clone(),
-                })
-            },
-            restore: |value| value.downcast_ref().cloned(),
-        }
-    }
-}
-
-/// What a call asks for, in its own terms. Spelling out the Redis keys would double the cost of a hit.
-#[derive(Clone, Copy)]
-pub(super) struct CopyRequest<'a> {
-    pub(super) prefix: Prefix<'a>,
-    pub(super) key: &'a TaggedKey,
-    pub(super) encoding: Encoding,
-}
-
-/// A [`CopyRequest`] that owns its parts.
-#[derive(Clone)]
-struct CopyName {
-    prefix: SmallVec<[u8; 24]>,
-    is_path: bool,
-    key: Key,
-    tags: Box<[Key]>,
-    encoding: Encoding,
-}
-
-impl CopyRequest<'_> {
-    fn name(self) -> CopyName {
-        CopyName {
-            prefix: self.prefix.text().as_bytes().into(),
-            is_path: matches!(self.prefix, Prefix::OfFunction(_)),
-            key: self.key.key().clone(),
-            tags: self.key.tags().into(),
-            encoding: self.encoding,
-        }
-    }
-}
-
-impl CopyName {
-    #[inline]
-    fn is_that_of(&self, request: CopyRequest<'_>) -> bool {
-        self.key == *request.key.key()
-            && *self.tags == *request.key.tags()
-            && *self.prefix == *request.prefix.text().as_bytes()
-            && self.is_path == matches!(request.prefix, Prefix::OfFunction(_))
-            && self.encoding == request.encoding
-    }
-}
-
 pub(super) struct Copies {
     capacity: usize,
     hasher: RandomState,
     /// Made for the first copy.
     shards: OnceLock<Box<[Shard; SHARDS]>>,
-}
-
-/// One allocation, because a hit's time goes mostly on following pointers.
-struct LocalCopy<T: ?Sized = Erased> {
-    terms: CopyTerms,
-    value: T,
-}
-
-/// Which calls a copy answers, and for how long.
-struct CopyTerms {
-    name: CopyName,
-    /// Boxed, because a hit rarely looks at it.
-    location: Box<Location>,
-    watches: SmallVec<[Watch; 1]>,
-    read_at: Instant,
-    lifetime: Duration,
-    expiry: Instant,
-    /// About how many bytes the value points to.
-    footprint: usize,
-    meter: Arc<Meter>,
 }
 
 impl Copies {
@@ -132,36 +49,6 @@ impl Copies {
             hasher: RandomState::default(),
             shards: OnceLock::new(),
         }
-    }
-
-    #[inline]
-    pub(super) fn get<T>(
-        &self,
-        keeper: &Keeper<T>,
-        request: CopyRequest<'_>,
-        evictions: &EvictionQueue,
-    ) -> Option<T> {
-        let hash = self.hash(request.prefix.text().as_bytes(), request.key.key());
-        let (shard, now) = (shard_of(self.shards.get()?, hash), Instant::now());
-        let copies = shard.read();
-        let LocalCopy { terms, value } = &**copies.get(&hash)?;
-        // Before the watches: a delivery breaks them, and then leaves the queue.
-        if !terms.name.is_that_of(request) || evictions.coverage(&terms.location) != Coverage::Clear
-        {
-            return None;
-        }
-        if !terms.hold_at(now) {
-            drop(copies);
-            let _outdated = shard.write().remove_if(&hash, |c| !c.terms.hold_at(now));
-            return None;
-        }
-        // Another function may have kept it, with a longer `local`.
-        if terms.lifetime > keeper.lifetime && now - terms.read_at >= keeper.lifetime {
-            return None;
-        }
-        let value = (keeper.restore)(value)?;
-        terms.meter.count(ReadOutcome::LocalHit);
-        Some(value)
     }
 
     /// About how many bytes the copies take.
@@ -183,52 +70,18 @@ impl Copies {
         hasher.finish()
     }
 
-    /// Keeps a copy of what was found, if Redis will say when it changes.
-    fn keep<T>(
-        &self,
-        keeper: &Keeper<T>,
-        name: &CopyName,
-        value: &T,
-        footprint: fn(&T) -> Option<usize>,
-        offer: &mut Offer<'_>,
-    ) -> Option<()> {
-        let watches = offer.watches.take()?;
-        let read_at = watches.iter().map(|watch| watch.since).min()?;
-        let lifetimes = watches.iter().map(|watch| watch.lifetime);
-        let lifetime = lifetimes.min()?.min(keeper.lifetime);
-        // The encoded size covers what serde shows in another form than it is held in.
-        let footprint = footprint(value)?.max(offer.value.bytes.len());
-        // A queued eviction of a dependency covers the copy as one of a tag does.
-        let (mut location, dependencies) =
-            (offer.location.clone(), offer.entry.body().dependencies()?);
-        location
-            .tags
-            .extend(dependencies.into_iter().map(|dependency| dependency.key));
-        let terms = CopyTerms {
-            meter: Arc::clone(offer.meter),
-            watches: watches.into_iter().collect(),
-            lifetime,
-            expiry: read_at.checked_add(lifetime)?,
-            name: name.clone(),
-            read_at,
-            location: Box::new(location),
-            footprint,
-        };
-        let (copy, hash) = (
-            (keeper.erase)(terms, value),
-            self.hash(&name.prefix, &name.key),
-        );
-        let limit = (self.capacity / SHARDS / 10 * 9) as u64;
+    fn insert(&self, copy: Box<LocalCopy>) {
+        let (name, limit) = (&copy.terms.name, (self.capacity / SHARDS / 10 * 9) as u64);
+        let hash = self.hash(&name.prefix, &name.key);
         match ByBytes.weight(&hash, &copy) {
             weight if weight <= limit => shard_of(self.shards(), hash).write().insert(hash, copy),
             weight => {
                 let cause = format_args!(
                     "it takes about {weight} bytes, and this `local_capacity` allows {limit} for one value"
                 );
-                offer.meter.report(Problem::TooLargeToKeep, cause);
+                copy.terms.meter.report(Problem::TooLargeToKeep, cause);
             }
         }
-        Some(())
     }
 
     fn shards(&self) -> &[Shard; SHARDS] {
@@ -244,10 +97,101 @@ fn shard_of(shards: &[Shard; SHARDS], hash: u64) -> &RwLock<Cache<u64, Box<Local
     &shards[usize::from(hash.to_le_bytes()[0]) % SHARDS].0
 }
 
-impl CopyTerms {
+/// Looks for the copies that answer one call.
+pub(super) struct CopyFinder<'a> {
+    copies: &'a Copies,
+    evictions: &'a EvictionQueue,
+    prefix: Prefix<'a>,
+    encoding: Encoding,
+    /// The call's `local`, or zero.
+    lifetime: Duration,
+    /// The shared lists that hold, by address. A batch's copies have the same ones, so each is looked through once.
+    checked: BTreeMap<usize, Arc<SharedList>>,
+}
+
+impl<'a> CopyFinder<'a> {
     #[inline]
-    fn hold_at(&self, now: Instant) -> bool {
-        now < self.expiry && self.watches.iter().all(|watch| watch.is_intact(now))
+    pub(super) fn new(
+        copies: &'a Copies,
+        evictions: &'a EvictionQueue,
+        prefix: Prefix<'a>,
+        settings: &Settings,
+    ) -> Self {
+        Self {
+            copies,
+            evictions,
+            prefix,
+            encoding: settings.encoding(),
+            lifetime: settings.local,
+            checked: BTreeMap::new(),
+        }
+    }
+
+    /// Whether there is a copy, and `accept` takes it.
+    #[inline]
+    pub(super) fn find(
+        &mut self,
+        key: &TaggedKey,
+        accept: &mut dyn FnMut(&Erased) -> bool,
+    ) -> bool {
+        let (Some(shards), false) = (self.copies.shards.get(), self.lifetime.is_zero()) else {
+            return false;
+        };
+        let hash = self.copies.hash(self.prefix.text().as_bytes(), key.key());
+        let (shard, now) = (shard_of(shards, hash), Instant::now());
+        let copies = shard.read();
+        let Some(LocalCopy { terms, value }) = copies.get(&hash).map(Box::as_ref) else {
+            return false;
+        };
+        // Before the watches: a delivery breaks them, and then leaves the queue.
+        if !self.asks_for(&terms.name, key)
+            || self.evictions.coverage(&terms.keys) != Coverage::Clear
+        {
+            return false;
+        }
+        if !terms.hold_at(now) {
+            drop(copies);
+            let _outdated = shard.write().remove_if(&hash, |c| !c.terms.hold_at(now));
+            return false;
+        }
+        // Another function may have kept it, with a longer `local`.
+        let is_too_old = terms.lifetime > self.lifetime && now - terms.read_at >= self.lifetime;
+        let is_found = !is_too_old
+            && terms
+                .shared
+                .as_ref()
+                .is_none_or(|list| self.holds(list, now))
+            && accept(value);
+        if is_found {
+            terms.meter.count(ReadOutcome::LocalHit);
+        }
+        is_found
+    }
+
+    #[inline]
+    fn asks_for(&self, name: &CopyName, key: &TaggedKey) -> bool {
+        name.key == *key.key()
+            && *name.tags == *key.tags()
+            && *name.prefix == *self.prefix.text().as_bytes()
+            && name.is_path == matches!(self.prefix, Prefix::OfFunction(_))
+            && name.encoding == self.encoding
+    }
+
+    fn holds(&mut self, list: &Arc<SharedList>, now: Instant) -> bool {
+        let address = Arc::as_ptr(list).addr();
+        if self.checked.contains_key(&address) {
+            return true;
+        }
+        let keys = list.members.iter().map(|member| &member.key);
+        let is_good = |watch: &Watch| watch.is_intact(now) && now - watch.since < watch.lifetime;
+        let holds = self.evictions.coverage(keys) == Coverage::Clear
+            && list
+                .watches
+                .as_ref()
+                .is_some_and(|all| all.iter().all(is_good));
+        self.checked
+            .extend(holds.then(|| (address, Arc::clone(list))));
+        holds
     }
 }
 
@@ -255,44 +199,65 @@ impl CopyTerms {
 pub(super) struct Keeping {
     copies: Arc<Copies>,
     encoding: Encoding,
+    lifetime: Duration,
     /// By the index of each key.
     names: Vec<(usize, CopyName)>,
 }
 
 impl Keeping {
-    pub(super) fn new(copies: &Arc<Copies>, encoding: Encoding) -> Self {
-        Self {
+    #[inline]
+    pub(super) fn new(copies: &Arc<Copies>, settings: &Settings) -> Option<Self> {
+        (!settings.local.is_zero()).then(|| Self {
             copies: Arc::clone(copies),
-            encoding,
+            encoding: settings.encoding(),
+            lifetime: settings.local,
             names: Vec::new(),
-        }
+        })
     }
 
     /// In rising order of `index`.
     pub(super) fn expect(&mut self, index: usize, prefix: Prefix<'_>, key: &TaggedKey) {
-        let encoding = self.encoding;
-        let request = CopyRequest {
-            prefix,
-            key,
-            encoding,
+        let name = CopyName {
+            prefix: prefix.text().as_bytes().into(),
+            is_path: matches!(prefix, Prefix::OfFunction(_)),
+            key: key.key().clone(),
+            tags: key.tags().into(),
+            encoding: self.encoding,
         };
-        self.names.push((index, request.name()));
+        self.names.push((index, name));
     }
 
-    pub(super) fn keep<T>(
-        &self,
-        keeper: &Keeper<T>,
-        value: &T,
-        footprint: fn(&T) -> Option<usize>,
-        offer: &mut Offer<'_>,
-    ) {
-        if let Ok(place) = self
-            .names
+    /// Keeps a copy of what was found, if Redis will say when it changes.
+    pub(super) fn keep(&self, value: &dyn Value, offer: &Offer<'_>) -> Option<()> {
+        let (basis, names) = (offer.basis?, &self.names);
+        let place = names
             .binary_search_by_key(&offer.index, |(index, _)| *index)
-        {
-            self.copies
-                .keep(keeper, &self.names[place].1, value, footprint, offer);
-        }
+            .ok()?;
+        let watches = basis.watches.as_ref()?;
+        let read_at = watches.iter().map(|watch| watch.since).min()?;
+        let lifetimes = watches.iter().map(|watch| watch.lifetime);
+        let lifetime = lifetimes.min()?.min(self.lifetime);
+        let mut walker = Walker::new();
+        value.walk(&mut walker);
+        let terms = CopyTerms {
+            name: names[place].1.clone(),
+            keys: basis.own.iter().map(|own| own.key.clone()).collect(),
+            watches: watches.iter().cloned().collect(),
+            shared: basis.shared.clone(),
+            read_at,
+            lifetime,
+            expiry: read_at.checked_add(lifetime)?,
+            // The encoded size covers what serde shows in another form than it is held in.
+            footprint: walker
+                .totals()
+                .ok()?
+                .footprint
+                .bytes()
+                .max(offer.value.bytes.len()),
+            meter: Arc::clone(offer.meter),
+        };
+        self.copies.insert(value.copy(terms)?);
+        Some(())
     }
 }
 
@@ -302,11 +267,14 @@ struct ByBytes;
 impl Weighter<u64, Box<LocalCopy>> for ByBytes {
     fn weight(&self, _: &u64, copy: &Box<LocalCopy>) -> u64 {
         let terms = &copy.terms;
-        let Location { key, tags } = &*terms.location;
-        // What long keys and many tags may add: they are in the name and in the location.
-        let names = 2 * tags.iter().chain([key]).map(RedisKey::len).sum::<usize>();
+        // What long keys and many tags may add: they are in the name too.
+        let names = 2 * terms.keys.iter().map(RedisKey::len).sum::<usize>();
+        let shared = terms
+            .shared
+            .as_ref()
+            .map_or(0, |list| list.size_for_each_value());
         let bookkeeping =
-            size_of_val(&**copy) + size_of::<Location>() + size_of_val(&*terms.watches) + names;
-        (bookkeeping + terms.footprint) as u64
+            size_of_val(&**copy) + size_of_val(&*terms.keys) + size_of_val(&*terms.watches);
+        (bookkeeping + names + shared + terms.footprint) as u64
     }
 }

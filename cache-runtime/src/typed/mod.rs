@@ -1,56 +1,56 @@
 //! Typed read-through: from a function's values and errors to entries, and back.
+//!
+//! Every call takes one path. An [`Invocation`] starts it, and a [`Driver`] takes it to its end. Neither is generic.
+//! The function's types appear only in its [`AnswersTo`](answers::AnswersTo), and in the [future](running) that polls its body.
 
-/// Deriving `Copy` would require it of the type parameter, which these only hold functions of.
-macro_rules! copy_for_any_type {
-    ($($name:ident),*) => {$(
-        impl<T> Copy for $name<T> {}
-
-        impl<T> Clone for $name<T> {
-            fn clone(&self) -> Self {
-                *self
-            }
-        }
-    )*};
-}
-
-mod ahead;
+mod answers;
 mod batch;
 mod bounds;
 pub mod codec;
 mod controls;
+#[cfg(feature = "local")]
+mod copy;
+mod driver;
 mod entry;
 mod evictions;
+mod fill;
 mod gauges;
 mod id_map;
+mod invocation;
 #[cfg(feature = "local")]
 mod local;
 mod modes;
 mod options;
-mod peek;
-mod reader;
-mod shape;
-mod single;
+mod output;
+mod running;
+mod settings;
+mod storable;
 mod tiers;
-mod update;
+mod value;
 
+pub(crate) use self::{
+    answers::Values,
+    driver::Driver,
+    evictions::evict_after,
+    fill::fill,
+    gauges::export_gauges,
+    invocation::Invocation,
+    modes::propagate as propagate_modes,
+    output::ErrorRule,
+    settings::Settings,
+    tiers::{TierSettings, Tiers},
+};
 pub use self::{
-    batch::ManyValues,
+    answers::{HandedIn, One},
+    batch::Many,
     bounds::{Cacheable, Keepable, MaybeNone},
     controls::{Control, Controls},
     entry::{CacheEntry, Conversion, Holds, declaration},
     evictions::Planned,
     id_map::{IdMap, MapFunctions},
+    invocation::Site,
     modes::{bypass, refresh},
     options::Options,
-    reader::Site,
-    shape::{ErrorRule, Fallible, Shape},
-    single::OneValue,
-    update::Update,
-};
-pub(crate) use self::{
-    evictions::evict_after,
-    gauges::export_gauges,
-    modes::propagate as propagate_modes,
-    peek::peek,
-    tiers::{TierSettings, Tiers},
+    output::{Fallible, Output},
+    running::Begun,
 };

@@ -8,16 +8,12 @@ use std::sync::{
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::{
-    codec::CodecChoice,
-    controls::{Control, Controls},
-    options::Options,
-};
+use super::{codec::CodecChoice, controls::Controls, settings::Settings};
 use crate::{error::Error, key::Prefix, store::Store};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TierSettings {
-    pub(crate) default_codec: Option<CodecChoice>,
+    pub(crate) default_codec: CodecChoice,
     #[cfg(feature = "local")]
     pub(crate) local_capacity: usize,
 }
@@ -26,7 +22,7 @@ pub(crate) struct Tiers {
     pub(crate) store: Arc<Store>,
     #[cfg(feature = "local")]
     pub(super) copies: Arc<super::local::Copies>,
-    default_codec: Option<CodecChoice>,
+    default_codec: CodecChoice,
     controls: ArcSwap<Controls>,
     /// Spares calls the look at `controls`.
     has_controls: AtomicBool,
@@ -65,25 +61,18 @@ impl Tiers {
 
     /// Applies the default codec and the controls, and gives the audit's rate.
     #[inline]
-    pub(super) fn adapt<V>(&self, prefix: Prefix<'_>, options: &mut Options<'_, V>) -> f64 {
-        if let Some(choice) = self.default_codec {
-            options.default_to(choice);
-        }
+    pub(super) fn adapt(&self, prefix: Prefix<'_>, settings: &mut Settings) -> f64 {
+        settings.default_codec = self.default_codec;
         let rate = self.store.settings.audit.rate;
         if !self.has_controls.load(SeqCst) {
             return rate;
         }
-        let control = self.control_of(prefix);
-        options.condition &= control.enabled;
-        options.forced_ttl = control.ttl;
+        let control = self
+            .controls
+            .load()
+            .of(&self.store.keyspace.name_of(prefix));
+        settings.condition &= control.enabled;
+        settings.forced_ttl = control.ttl;
         control.audit.unwrap_or(rate)
-    }
-
-    fn control_of(&self, prefix: Prefix<'_>) -> Control {
-        let controls = self.controls.load();
-        match prefix {
-            Prefix::Named(name) => controls.of(name),
-            Prefix::OfFunction(_) => controls.of(self.store.meter(prefix).prefix()),
-        }
     }
 }

@@ -23,6 +23,7 @@ fn layers_below(layer: &str) -> Option<&'static [&'static str]> {
     Some(match layer {
         "api" => &["typed", "store", "protocol", "transport"],
         "typed" => &["store", "protocol", "transport"],
+        "model" => &["store", "protocol", "transport", "embedded"],
         "store" => &["protocol", "transport"],
         "protocol" | "transport" | "embedded" => &[],
         "helper" => &["transport"],

@@ -1,5 +1,4 @@
 #![allow(unused)]
-#![deny(deprecated)]
 
 use cache_runtime::{redis_cache, redis_evict, redis_put};
 

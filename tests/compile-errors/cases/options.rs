@@ -35,7 +35,7 @@ async fn f10(id: u64) {}
 #[redis_cache(version = "2")]
 async fn f11(id: u64) {}
 
-#[redis_cache(tags = [])]
+#[redis_cache(tags = (id, "users"))]
 async fn f12(id: u64) {}
 
 #[redis_put(prefix = "user")]
@@ -69,5 +69,11 @@ async fn stale_if_alone() -> Result<u8, ()> {
 
 #[redis_cache(value_tags = ["users"])]
 async fn value_tags_without_a_closure() {}
+
+#[redis_cache(tags = |user| [user.shop])]
+async fn tags_with_a_closure() {}
+
+#[redis_cache(tags = shop.map(|shop| format!("shop:{shop}")))]
+async fn text_as_a_computed_tag(shop: Option<u64>) {}
 
 fn main() {}

@@ -27,3 +27,4 @@ mod stock;
 mod support;
 mod typed_entries;
 mod values;
+mod without_attributes;

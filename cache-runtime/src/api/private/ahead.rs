@@ -4,7 +4,7 @@ use std::{borrow::Borrow, marker::PhantomData};
 
 use crate::{
     api::context,
-    typed::{ErrorRule, OneValue, Shape},
+    typed::{Begun, ErrorRule, One, Output},
 };
 
 #[diagnostic::on_unimplemented(
@@ -32,14 +32,15 @@ impl<T: ?Sized, O: Borrow<T>> OwnedArgument<T, O> {
 }
 
 /// The calls inside a reload use the same cache as they would in a miss.
-pub fn finish_ahead<R: Send + 'static, V: Send + 'static, F: Send + 'static, B>(
-    read: OneValue<'static, V>,
-    stale_if: ErrorRule<'_, R>,
-    shape: Shape<R, V, F>,
-    body: impl FnOnce() -> B,
+pub fn finish_ahead<R: 'static, V: Send + 'static, F: Send + 'static, B>(
+    read: Begun<One<'static, V>>,
+    stale_if: Option<&ErrorRule<'_, R>>,
+    output: Output<R, V, F>,
+    body: impl FnOnce(()) -> B,
 ) -> impl Future<Output = R>
 where
     B: Future<Output = R> + Send + 'static,
 {
-    read.finish_ahead(stale_if, shape, || context::propagate_scope(body()))
+    let body = |()| context::propagate_scope(body(()));
+    read.finish(stale_if, output, body).then_reload_ahead()
 }

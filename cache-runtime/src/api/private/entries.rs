@@ -1,7 +1,7 @@
 //! What an attribute needs of a typed entry. It has a closure that makes one, so that the entry is made only
 //! if the call uses the cache.
 
-use crate::typed::{CacheEntry, Cacheable, Conversion, Holds, MapFunctions, Options, Shape, Site};
+use crate::typed::{CacheEntry, Cacheable, Conversion, Holds, MapFunctions, Options, Output, Site};
 
 pub const fn entry_site<E: CacheEntry>(_: &impl FnOnce() -> E) -> Site<'static> {
     Site::of::<E>()
@@ -42,14 +42,14 @@ impl<V> Is<V> for V {
 
 /// An error in this or the next two is shown on the function's return type.
 pub fn read_entry_options<'a, R, V, F, E: CacheEntry<Value: Is<V>>>(
-    _: &Shape<R, V, F>,
+    _: &Output<R, V, F>,
     _: &impl FnOnce() -> E,
 ) -> Options<'a, V> {
     Is::options(E::options())
 }
 
 pub const fn put_conversion<R, V, F, E: CacheEntry<Value: Holds<V>>>(
-    _: &Shape<R, V, F>,
+    _: &Output<R, V, F>,
     _: &impl FnOnce() -> E,
 ) -> Conversion<V, E::Value> {
     E::Value::CONVERSION

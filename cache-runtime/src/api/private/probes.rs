@@ -4,74 +4,74 @@ use std::{convert::Infallible, fmt::Display, marker::PhantomData};
 
 use crate::{
     key::{CacheTag, Key, KeyPart, KeyWriter},
-    typed::{Options, Shape},
+    typed::{Options, Output},
 };
 
-/// Finds the shape of a return type by type, never by spelling, so that any alias of `Result` works.
+/// Finds how a return type splits by its type, never by its spelling, so that any alias of `Result` works.
 ///
-/// Called as `(&&&&Probe::<R>::NEW).shape()`: method lookup tries the impl with the most references first.
+/// Called as `(&&&&Probe::<R>::NEW).output()`: method lookup tries the impl with the most references first.
 pub struct Probe<R>(PhantomData<fn() -> R>);
 
 impl<R> Probe<R> {
     pub const NEW: Self = Self(PhantomData);
 }
 
-pub mod shapes {
-    use super::{Display, Infallible, Probe, Shape};
+pub mod outputs {
+    use super::{Display, Infallible, Output, Probe};
 
     pub trait SendError<V, E> {
-        fn entry_shape(&self) -> Shape<Result<V, E>, V, E> {
-            Shape::FALLIBLE
+        fn entry_output(&self) -> Output<Result<V, E>, V, E> {
+            Output::FALLIBLE
         }
 
-        fn shape(&self) -> Shape<Result<V, E>, V, E> {
-            Shape::FALLIBLE
+        fn output(&self) -> Output<Result<V, E>, V, E> {
+            Output::FALLIBLE
         }
     }
     impl<V, E: Send> SendError<V, E> for &&Probe<Result<V, E>> {}
 
     pub trait AnyError<V, E> {
-        fn entry_shape(&self) -> Shape<Result<V, E>, V, Infallible> {
-            Shape::UNHELD
+        fn entry_output(&self) -> Output<Result<V, E>, V, Infallible> {
+            Output::UNHELD
         }
 
-        fn shape(&self) -> Shape<Result<V, E>, V, Infallible> {
-            Shape::UNHELD
+        fn output(&self) -> Output<Result<V, E>, V, Infallible> {
+            Output::UNHELD
         }
 
         /// With `stale` the error has to be held, while Redis says whether the old value may cover it.
-        fn stale_shape(&self) -> Shape<Result<V, E>, V, E> {
-            Shape::FALLIBLE
+        fn stale_output(&self) -> Output<Result<V, E>, V, E> {
+            Output::FALLIBLE
         }
     }
     impl<V, E> AnyError<V, E> for &Probe<Result<V, E>> {}
 
     pub trait DisplayError<V, E: Display> {
-        fn stale_shape(&self) -> Shape<Result<V, E>, V, E> {
-            Shape::described(|error| Some(error.to_string()))
+        fn stale_output(&self) -> Output<Result<V, E>, V, E> {
+            Output::described(|error| Some(error.to_string()))
         }
     }
     impl<V, E: Display> DisplayError<V, E> for &&Probe<Result<V, E>> {}
 
     /// For a typed entry, whose `stale` the attribute can't see.
     pub trait EntryDisplayError<V, E: Display> {
-        fn entry_shape(&self) -> Shape<Result<V, E>, V, E> {
-            Shape::described(|error| Some(error.to_string()))
+        fn entry_output(&self) -> Output<Result<V, E>, V, E> {
+            Output::described(|error| Some(error.to_string()))
         }
     }
     impl<V, E: Display + Send> EntryDisplayError<V, E> for &&&Probe<Result<V, E>> {}
 
     pub trait NoError<V> {
-        fn entry_shape(&self) -> Shape<V, V, Infallible> {
-            Shape::PLAIN
+        fn entry_output(&self) -> Output<V, V, Infallible> {
+            Output::PLAIN
         }
 
-        fn shape(&self) -> Shape<V, V, Infallible> {
-            Shape::PLAIN
+        fn output(&self) -> Output<V, V, Infallible> {
+            Output::PLAIN
         }
 
-        fn stale_shape(&self) -> Shape<V, V, Infallible> {
-            Shape::PLAIN
+        fn stale_output(&self) -> Output<V, V, Infallible> {
+            Output::PLAIN
         }
     }
     impl<V> NoError<V> for Probe<V> {}

@@ -1,16 +1,14 @@
-//! For the search in `store::model`: which states of a key need not be told apart.
+//! For the search in `model`: which states of a key need not be told apart.
 
-use super::{Action, Claim, Old, Patience, Progress, Purpose};
+use super::{Action, Claim, Old, Patience, Progress, Purpose, Seen, Token};
 
 impl Progress {
     /// The same, without the fields that the next steps overwrite or never read. The search checks that.
     ///
-    /// It holds only for the search's events: every value decodes, and a wait may time out at any moment.
+    /// It holds only for the search's plain scenarios: every value decodes, and a wait may time out at any moment.
     /// With `is_alone`, the call has no other key, so this one is never postponed.
     pub(crate) fn summary(&self, is_alone: bool) -> Self {
-        use Action::{
-            Acquire, Done, Evict, MakeTags, Read, RecheckTags, RunBody, Serve, Settle, Share, Wait,
-        };
+        use Action::{Acquire, Check, MakeTags, Read, RunBody, Settle, Wait};
         let blank = Self {
             action: self.action,
             ..Self::new(Purpose::Read)
@@ -23,18 +21,22 @@ impl Progress {
             ..blank.clone()
         };
         let loading = |rest| Self {
-            stamp: self.stamp.clone(),
-            old: if self.old == Old::Usable {
-                Old::Usable
-            } else {
-                Old::None
+            seen: Seen {
+                stamp: self.seen.stamp.clone(),
+                old: match self.seen.old {
+                    Old::Usable(_) => Old::Usable(Token::NONE.short_name()),
+                    _ => Old::None,
+                },
+                ..Seen::NOTHING
             },
+            body_end: self.body_end,
             ..rest
         };
         match self.action {
-            Share | RunBody(None) | Serve(_) | Evict | Done => blank,
-            RunBody(_) | Settle(..) | RecheckTags if is_alone => loading(blank),
-            RunBody(_) | Settle(..) | RecheckTags | Acquire(Claim::TakeOver(_)) => loading(counts),
+            RunBody(Some(_)) | Settle(..) | Check(_) if is_alone => loading(blank),
+            RunBody(Some(_)) | Settle(..) | Check(_) | Acquire(Claim::TakeOver(_)) => {
+                loading(counts)
+            }
             Wait(token, _) => Self {
                 action: Wait(token, Patience::Single),
                 ..loading(counts)
@@ -44,6 +46,7 @@ impl Progress {
                 met: None,
                 ..self.clone()
             },
+            _ => blank,
         }
     }
 }

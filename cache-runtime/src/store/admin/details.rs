@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::{
     error::Error,
     key::{Location, RedisKey},
-    protocol::{Header, ServerTime, Token},
+    protocol::{Entry, ServerTime, Token},
     store::{
         inspect::{self, EntryInfo, EntryState},
         shared::Store,
@@ -38,13 +38,13 @@ pub struct ValueDetails {
     pub codec: String,
     /// The `version` that it was stored with.
     pub version: u32,
-    /// The fingerprint of its type. Release 1 stored none.
-    pub shape: Option<u64>,
-    /// How long ago it was stored. Release 1 didn't record that.
-    pub age: Option<Duration>,
+    /// The fingerprint of its type.
+    pub shape: u64,
+    /// How long ago it was stored.
+    pub age: Duration,
     /// How much longer it is fresh: zero once it is past its `ttl`.
     pub fresh_for: Duration,
-    /// Its tags, and what it depends on through `value_tags` and `cascade`.
+    /// Its tags, and what it depends on through `depends_on`, `value_tags` and `cascade`.
     pub dependencies: Vec<DependencyDetails>,
 }
 
@@ -66,12 +66,12 @@ pub(crate) async fn show(store: &Store, location: Location) -> Result<Option<Ent
         return Ok(None);
     };
     let now = ServerTime(reading.clock.unwrap_or(0));
-    let newest = Header::parse(reading.bytes.as_deref().unwrap_or_default());
+    let newest = Entry::parse(reading.bytes.as_deref().unwrap_or_default());
     let parts = newest
         .into_iter()
         .chain(newest.and_then(|entry| entry.older()));
     let parts: Vec<_> = parts
-        .filter(|part| part.usable_until > ServerTime(0))
+        .filter(|part| part.head.usable_until > ServerTime(0))
         .collect();
 
     let wanted: Vec<_> = parts
@@ -103,11 +103,11 @@ pub(crate) async fn show(store: &Store, location: Location) -> Result<Option<Ent
 async fn describe(
     store: &Store,
     key: &[u8],
-    entry: &Header<'_>,
+    entry: &Entry<'_>,
     now: ServerTime,
     names: Option<&TagNames>,
 ) -> Result<ValueDetails, Error> {
-    let (body, settings) = (entry.body(), &store.settings.values);
+    let (body, settings) = (entry.body, &store.settings.values);
     let tags = entry.tags.iter().map(|token| {
         let name = names.map(|names| names.get(&Token(*token)));
         DependencyDetails {
@@ -115,11 +115,10 @@ async fn describe(
             holds: name.map(|name| name.is_some()),
         }
     });
-    let recorded = body.dependencies().unwrap_or_default();
-    let holding = inspect::which_hold(&store.connection, &recorded).await?;
+    let recorded = entry.dependencies(&[]).unwrap_or_default();
+    let recorded = inspect::which_hold(store, recorded).await?;
     let recorded = recorded
-        .iter()
-        .zip(holding)
+        .into_iter()
         .map(|(dependency, holds)| DependencyDetails {
             key: Some(name_of(&dependency.key)),
             holds: Some(holds),
@@ -131,15 +130,13 @@ async fn describe(
         .and_then(|name| stored_name.strip_suffix(name)?.strip_suffix('/'));
     let undone = own_codec.and_then(|codec| Some((codec, settings.value_of(entry, key)?.bytes)));
     let (codec, bytes) = undone.unwrap_or((&stored_name, body.value.into()));
-    let fresh_for = now.until(entry.fresh_until);
+    let fresh_for = now.until(entry.head.fresh_until);
     Ok(ValueDetails {
         bytes: bytes.into_owned(),
         codec: codec.to_owned(),
         version: entry.version,
-        shape: body.shape.map(|shape| shape.0),
-        age: body
-            .ttl
-            .map(|ttl| (ttl + entry.fresh_until.until(now)).saturating_sub(fresh_for)),
+        shape: body.shape.0,
+        age: (body.ttl() + entry.head.fresh_until.until(now)).saturating_sub(fresh_for),
         fresh_for,
         dependencies: tags.chain(recorded).collect(),
     })

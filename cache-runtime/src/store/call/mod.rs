@@ -1,316 +1,252 @@
-//! One call's keys, and the driver that carries out their [`Action`]s.
+//! One call, of one key or of many: carrying out the keys' [`Action`](crate::protocol::Action)s.
+//!
+//! The caller lets it [`advance`](Call::advance) until it [needs](Need) something that only the caller can do: decode
+//! a value, or run the body. So none of this is generic, and it is compiled once.
 
+mod acquire;
 mod ahead;
-mod dependencies;
-mod leases;
+mod audit;
+mod keys;
 mod load;
 mod offer;
 mod read;
-mod recheck;
+mod settle;
 mod storing;
+mod tally;
 mod wait;
 
-use std::{
-    mem,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
-use bytes::Bytes;
-
-pub(super) use self::dependencies::valid_until;
-pub(crate) use self::{load::Load, offer::Offer, recheck::AuditedHit, storing::Storable};
-use super::{
-    commands::Lifetime,
-    evict::Coverage,
-    fallback::{Arrival, Lead},
-    inputs::Inputs,
-    load_limits::Permit,
-    shared::Store,
-    stack,
+use self::{
+    ahead::EarlyClaim,
+    keys::{CallKeys, Slot},
+    load::Load,
+    tally::Tally,
+    wait::Waiter,
 };
+pub(crate) use self::{offer::Offer, storing::Storable};
+use super::{shared::Store, stack};
 use crate::{
     error::Error,
     key::Location,
-    observe::{Meter, Problem, ReadOutcome, Trace},
-    protocol::{self, Action, Event, Move, Progress, Purpose, Rules, ServerTime, Sources, Token},
-    transport::{Era, ReadMode, Watch},
+    observe::{Meter, Problem, Trace},
+    protocol::{BodyEnd, Event, FromBody, Move, Outcome, Progress, Purpose, Rules},
+    transport::{Finishing, ReadMode},
 };
 
-/// After this many misses in a row, a prefix's next key is probably absent too.
-const LIKELY_MISS: u64 = 8;
-
 /// Dropping it releases its leases.
-pub(crate) struct Lookup {
-    store: Arc<Store>,
-    meter: Arc<Meter>,
-    rules: Rules,
+pub(crate) struct Call {
+    keys: CallKeys,
+    /// How its next read is made.
     mode: ReadMode,
-    /// Sorted by key, from when the call first has to compete for one.
-    slots: Vec<Slot>,
-    arrival: Arrival,
-    /// When a call inside a put stops waiting for others' loads, which may be waiting for that put.
-    cutoff: Option<Instant>,
-    /// Taken before any lease or lead, so that nobody waits for a load that is itself waiting for a permit.
-    permit: Option<Permit>,
-    lead: Option<Box<Lead>>,
-    /// The dependencies that this call's values must have been stored with, and will be.
-    pub(crate) sources: Sources,
-    /// Those of the `cascade` body that makes this call.
-    outer_inputs: Option<Arc<Inputs>>,
-    /// A put reads the entry that its lease replaces, so that it can [restore](Load::restore) it.
-    pub(crate) may_restore: bool,
-    is_peek: bool,
-    /// Why a read failed, if one did.
-    failure: Option<Error>,
-    pub(crate) trace: Option<Box<Trace>>,
-    /// `refresh_ahead`, or zero.
-    reload_window: Duration,
-    /// A key whose hit was within that window.
-    due_reload: Option<Box<Slot>>,
+    waiter: Waiter,
+    tally: Tally,
+    /// While the body runs.
+    load: Option<Load>,
+    /// From `end_with_values` until `advance` has awaited it. It has the keys meanwhile, and dropping it stops nothing.
+    storing: Option<Finishing<CallKeys>>,
+    early_claim: Option<Box<EarlyClaim>>,
 }
 
-struct Slot {
-    /// The key's place in the caller's list.
-    index: usize,
-    location: Location,
-    progress: Progress,
-    /// The whole entry: as it was read or shared, and then as it is to be stored.
-    entry: Option<Bytes>,
-    /// The dependencies of the value that is to be served have been found unchanged.
-    is_checked: bool,
-    restores_entry: bool,
-    life: Lifetime,
-    /// That of the entry's server, if the cache is strict.
-    era: Option<Era>,
-    /// On the entry and each tag, if a fresh value was read with tracking.
-    watches: Option<Box<[Watch]>>,
-    read_at: Option<ServerTime>,
-    /// The load that the call waits for, and until when.
-    deadline: Option<Box<(Token, Instant)>>,
+/// What a call can't go on without.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Need {
+    /// [`Call::advance`].
+    Progress,
+    /// [`Call::offer`].
+    Decoding,
+    /// [`Call::poll_body`], and then one of the ways to end it.
+    Body,
+    /// Its keys need no more. The caller may still have a body to run for a key that was unusable, or an entry to evict.
+    Nothing,
 }
 
-impl Slot {
-    #[inline]
-    fn new(index: usize, location: Location, progress: Progress) -> Self {
-        Self {
-            index,
-            location,
-            progress,
-            entry: None,
-            is_checked: false,
-            restores_entry: false,
-            life: Lifetime::default(),
-            era: None,
-            watches: None,
-            read_at: None,
-            deadline: None,
-        }
-    }
-
-    #[inline]
-    fn action(&self) -> Action {
-        self.progress.action()
-    }
-}
-
-impl Lookup {
-    /// With `wants_watches`, a value may be kept in the process.
+impl Call {
+    /// With `wants_watches`, the values that it finds may be kept in the process.
     #[inline]
     pub(crate) fn new(
-        store: Arc<Store>,
-        meter: Arc<Meter>,
+        store: &Arc<Store>,
+        (prefix, meter): (&str, Arc<Meter>),
         mut rules: Rules,
         wants_watches: bool,
     ) -> Self {
         rules.encoding.transform = store.settings.values.transform_name;
-        let mode = if wants_watches {
-            ReadMode::Tracked
-        } else if rules.stale.is_zero() {
-            ReadMode::Plain
-        } else {
-            ReadMode::Timed
-        };
+        let gives_cached_values = rules.purpose.is_read() || rules.purpose == Purpose::Peek;
         Self {
-            arrival: store.fallbacks.arrival(),
-            store,
-            meter,
-            rules,
-            mode,
-            slots: Vec::new(),
-            cutoff: None,
-            permit: None,
-            lead: None,
-            sources: Sources::default(),
-            outer_inputs: stack::inputs().filter(|_| rules.purpose != Purpose::Put),
-            may_restore: false,
-            is_peek: false,
-            failure: None,
-            trace: None,
-            reload_window: Duration::ZERO,
-            due_reload: None,
+            keys: CallKeys {
+                store: Arc::clone(store),
+                meter,
+                rules,
+                outer: stack::top().filter(|b| gives_cached_values && b.collector.follows_reads()),
+                slots: Vec::new(),
+            },
+            mode: if wants_watches {
+                ReadMode::Tracked
+            } else if rules.stale.is_zero() && rules.reload_window.is_zero() {
+                ReadMode::Plain
+            } else {
+                ReadMode::Timed
+            },
+            waiter: Waiter::new(store, prefix),
+            tally: Tally::default(),
+            load: None,
+            storing: None,
+            early_claim: None,
         }
     }
 
+    /// `index` is the key's place in the caller's list of `count` keys.
     #[inline]
-    pub(crate) fn reserve(&mut self, keys: usize) {
-        self.slots.reserve_exact(keys);
-    }
-
-    #[inline]
-    pub(crate) fn add(&mut self, index: usize, location: Location) {
-        let progress = Progress::new(self.rules.purpose);
-        self.slots.push(Slot::new(index, location, progress));
-    }
-
-    /// Works until the body has to run, or there is nothing left to do. Each value that is found on the
-    /// way goes to `accept`. One that it doesn't accept, because it doesn't decode, gets replaced.
-    pub(crate) async fn run(&mut self, mut accept: impl FnMut(Offer<'_>) -> bool) -> Option<Load> {
-        if self.meter.misses_in_a_row() >= LIKELY_MISS {
-            Box::pin(self.claim_unread()).await;
-        }
-        loop {
-            match self.next_move() {
-                Move::Read => self.read().await,
-                Move::Serve => {
-                    if self.offer(&mut accept) {
-                        Box::pin(self.check_dependencies()).await;
-                    }
-                }
-                Move::Done => return None,
-                Move::RunBody if !self.needs_permit() => return Some(Load::new(self.take())),
-                // Boxed, so that a hit doesn't carry the state of a miss.
-                _ => Box::pin(self.compete()).await,
+    pub(crate) fn add(&mut self, location: Location, index: usize, count: usize) {
+        let keys = &mut self.keys;
+        if keys.slots.is_empty() {
+            keys.slots.reserve_exact(count - index);
+            if keys.store.is_dependent(&location.key) {
+                keys.rules.sources.body = FromBody::Something;
             }
         }
+        let progress = Progress::new(keys.rules.purpose);
+        keys.slots.push(Slot::new(index, location, progress));
     }
 
-    /// Like [`run`](Self::run), but it stops where that would wait or load, and counts nothing.
-    pub(crate) async fn peek(
-        &mut self,
-        mut accept: impl FnMut(Offer<'_>) -> bool,
-    ) -> Result<(), Error> {
-        self.is_peek = true;
-        loop {
-            match self.next_move() {
-                Move::Read => self.read().await,
-                Move::Serve if self.offer(&mut accept) => self.check_dependencies().await,
-                Move::Serve => {}
-                _ => return self.failure.take().map_or(Ok(()), Err),
-            }
-        }
+    pub(crate) fn note_unusable_key(&mut self, error: Error) {
+        self.keys.report(Problem::Key, &error);
+        self.tally.failure.get_or_insert(error);
+    }
+
+    pub(crate) fn set_trace(&mut self, trace: Option<Box<Trace>>) {
+        self.tally.trace = trace;
     }
 
     #[inline]
-    fn next_move(&self) -> Move {
-        protocol::next_move(self.slots.iter().map(Slot::action))
-    }
-
-    /// One move toward the right to load the keys that have no value.
-    async fn compete(&mut self) {
-        let in_order = |a: &Slot, b: &Slot| a.location.key <= b.location.key;
-        if !self.slots.is_sorted_by(in_order) {
-            // Only the keys are sorted and each slot then moves once, because slots are large.
-            self.slots
-                .sort_by_cached_key(|slot| slot.location.key.clone());
+    pub(crate) fn need(&self) -> Need {
+        if self.load.is_some() {
+            return Need::Body;
         }
-        self.end_overdue_waits();
-        match self.next_move() {
-            Move::MakeTags(end) => self.make_tags(end).await,
-            Move::Acquire(_) | Move::RunBody if self.needs_permit() => self.take_permit().await,
-            Move::Acquire(end) => self.without_cancelling(move |call| call.acquire(end)).await,
-            Move::Wait(place) => self.wait(place).await,
-            Move::Share => self.share().await,
-            Move::Read | Move::Serve | Move::RunBody | Move::Done => {}
+        match self.keys.next_move() {
+            _ if self.storing.is_some() => Need::Progress,
+            Move::Serve => Need::Decoding,
+            Move::RunBody if !self.waiter.needs_permit(&self.keys) => Need::Body,
+            Move::Fail | Move::Evict | Move::ReloadAhead | Move::Done => Need::Nothing,
+            _ => Need::Progress,
         }
     }
 
-    /// Asks for a lone key's lease without reading it first, where that is safe and cheap.
-    async fn claim_unread(&mut self) {
-        let is_plain = self.mode == ReadMode::Plain && self.rules.purpose == Purpose::Read;
-        let (store, needs_permit) = (&self.store, self.needs_permit());
-        if let [slot] = &mut self.slots[..]
-            && let key = &slot.location.key
-            && is_plain
-            && !needs_permit
-            && slot.location.tags.is_empty()
-            && store.evictions.coverage(&slot.location) == Coverage::Clear
-            && !store.connection.is_strict()
-            && store.connection.is_trusted(key)
-            && !store.connection.holds_large_value(key)
-            && store.unread_claims.try_begin(key)
+    /// Talks to Redis and waits, until the call has another need.
+    pub(crate) async fn advance(&mut self) {
+        if let Some(storing) = self.storing.take() {
+            self.keys = storing.await;
+        }
+        if self.mode == ReadMode::Plain
+            && acquire::expects_a_miss(&self.keys)
+            && !self.waiter.needs_permit(&self.keys)
         {
-            slot.progress = Progress::expecting_a_miss(self.rules.encoding);
-            self.without_cancelling(|call| call.acquire(1)).await;
+            acquire::skip_read(&mut self.keys);
         }
-    }
-
-    /// A load inside one that has a permit uses that, or the outer loads could hold all the permits and
-    /// wait for ever. A put has none, and others' loads may be waiting for it.
-    fn needs_permit(&self) -> bool {
-        self.store.load_limits.apply_to(self.meter.prefix())
-            && self.permit.is_none()
-            && self.rules.purpose != Purpose::Put
-            && !self.rules.is_inside_put
-            && !stack::nesting().has_permit
-    }
-
-    async fn take_permit(&mut self) {
-        if self.store.load_limits.is_reached(self.meter.prefix()) {
-            self.step_all(Event::LimitReached);
-            if self.next_move() == Move::Serve {
-                return;
+        while self.need() == Need::Progress {
+            if self.keys.next_move() == Move::Read {
+                read::read(&mut self.keys, self.mode, &mut self.tally).await;
+                // A second read is of an entry that only the clock can judge.
+                self.mode = self.mode.max(ReadMode::Timed);
+            } else {
+                // Boxed, so that a hit doesn't carry the state of a miss.
+                Box::pin(self.make_other_move()).await;
             }
         }
-        self.permit = Some(self.store.load_limits.permit(self.meter.prefix()).await);
+    }
+
+    async fn make_other_move(&mut self) {
+        let (keys, waiter) = (&mut self.keys, &mut self.waiter);
+        if keys.next_move() > Move::Serve {
+            keys.sort();
+            waiter.end_overdue_waits(keys);
+        }
+        match keys.next_move() {
+            Move::Settle => keys.without_cancelling(settle::release).await,
+            Move::Check => read::check(keys, self.mode.max(ReadMode::Timed), &mut self.tally).await,
+            Move::MakeTags(end) => acquire::make_tags(keys, end).await,
+            Move::Acquire(_) | Move::RunBody if waiter.needs_permit(keys) => {
+                waiter.take_permit(keys).await;
+            }
+            Move::Acquire(end) => {
+                let acquire = move |keys| acquire::acquire(keys, end);
+                keys.without_cancelling(acquire).await;
+            }
+            Move::Wait(place) => waiter.wait(keys, place).await,
+            Move::Share => waiter.share(keys).await,
+            _ => {}
+        }
+    }
+
+    /// `accept` says whether a value decodes. One that doesn't gets replaced.
+    #[inline]
+    pub(crate) fn offer(&mut self, accept: &mut dyn FnMut(&Offer<'_>) -> bool) {
+        offer::offer(&mut self.keys, &mut self.tally, accept);
+    }
+
+    /// The cached calls that `poll` makes are inside this call's body.
+    pub(crate) fn poll_body(&mut self, poll: &mut dyn FnMut()) {
+        self.early_claim = None;
+        let has_permit = self.waiter.admission.has_permit();
+        let begin = || Load::begin(&mut self.keys, has_permit, &mut self.tally);
+        self.load.get_or_insert_with(begin).poll(poll);
+    }
+
+    /// Ends a body that gave values. `encode` gets each index that is worth storing, and the size limit.
+    pub(crate) fn end_with_values(
+        &mut self,
+        encode: &mut dyn FnMut(usize, usize, &Meter) -> Option<Storable>,
+    ) {
+        let Some(loaded) = self.load.take().map(|load| load.end(&self.keys)) else {
+            return;
+        };
+        self.waiter.admission.leave();
+        let lead = self.waiter.lead.take().filter(|lead| lead.close());
+        let (size_limit, meter) = (self.keys.store.settings.values.max_size, &self.keys.meter);
+        let storable = |slot: &Slot| {
+            (lead.is_some() || slot.is_leased()).then(|| encode(slot.index, size_limit, meter))?
+        };
+        // If an `encode` panics, the leases are still held, and so get released.
+        let mut values: Vec<_> = self.keys.slots.iter().map(storable).collect();
+        if let Some(lead) = lead {
+            let shared = values.first_mut().and_then(Option::take);
+            let entry = shared.and_then(|value| storing::unleased(&self.keys, &value));
+            lead.finish((
+                entry.as_ref().map_or(Outcome::Failed, |_| Outcome::Value),
+                entry,
+            ));
+        }
+        let storing = storing::store(self.keys.take(), values, loaded);
+        self.storing = Some(self.keys.store.connection.finish_anyway(storing));
+    }
+
+    /// Ends a body that gave none.
+    pub(crate) fn end_without_values(&mut self, end: BodyEnd) {
+        self.load.take().map(|load| load.end(&self.keys));
+        self.waiter.admission.leave();
+        if let Some(lead) = self.waiter.lead.take() {
+            lead.finish((Outcome::Failed, None));
+        }
+        self.keys.step_all(Event::BodyEnded(end));
+    }
+
+    /// For a put that is over: whether its entry is as it should be.
+    pub(crate) fn is_settled(&self) -> bool {
+        !self.keys.slots.is_empty() && self.keys.next_move() == Move::Done
+    }
+
+    /// Why a key was unusable or a read failed, if so.
+    pub(crate) fn failure(&self) -> Option<&Error> {
+        self.tally.failure.as_ref()
     }
 
     #[inline]
-    fn count(meter: &Meter, trace: &mut Option<Box<Trace>>, outcome: ReadOutcome) {
-        meter.count(outcome);
-        if let Some(trace) = trace {
-            trace.note(outcome);
-        }
+    pub(crate) fn purpose(&self) -> Purpose {
+        self.keys.rules.purpose
     }
 
-    /// Takes the fields, because the slots are borrowed when a read fails.
-    fn note_failure(meter: &Meter, first: &mut Option<Error>, trace: Option<&Trace>, error: Error) {
-        meter.report(Problem::Redis, &error);
-        if let (Some(trace), None) = (trace, &first) {
-            trace.note_failure(&error);
-        }
-        first.get_or_insert(error);
-    }
-
-    fn step_all(&mut self, event: Event<'_>) {
-        for slot in &mut self.slots {
-            slot.progress.step(&self.rules, event);
-        }
-    }
-
-    /// Does something that mustn't be left half done. If the caller is cancelled, the background thread
-    /// finishes it, and then drops the call.
-    async fn without_cancelling<F: Future<Output = Self> + Send + 'static>(
-        &mut self,
-        work: impl FnOnce(Self) -> F,
-    ) {
-        let work = work(self.take());
-        *self = self.store.connection.finish_anyway(work).await;
-    }
-
-    /// Moves the call out, and leaves one with no keys.
-    fn take(&mut self) -> Self {
-        Self {
-            store: Arc::clone(&self.store),
-            meter: Arc::clone(&self.meter),
-            slots: mem::take(&mut self.slots),
-            permit: self.permit.take(),
-            lead: self.lead.take(),
-            outer_inputs: self.outer_inputs.take(),
-            failure: self.failure.take(),
-            trace: self.trace.take(),
-            due_reload: None,
-            ..*self
-        }
+    #[inline]
+    pub(crate) fn meter(&self) -> &Arc<Meter> {
+        &self.keys.meter
     }
 }

@@ -1,132 +1,147 @@
-//! Reading entries and their tags.
+//! Reading entries with their declared tags, and then the rest of their dependencies.
 
 use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::{Lookup, Slot};
+use super::{
+    keys::{CallKeys, Slot, TrackedRead},
+    tally::Tally,
+};
 use crate::{
     error::Error,
     key::RedisKey,
     observe::{Meter, Problem, export::IS_EXPORTING},
-    protocol::{Action, Content, Event, Purpose, Rules, Served, ServerTime, Token},
-    store::{eras, evict::Coverage, tags},
+    protocol::{Action, Content, Event, FromBody, KeyReading, Rules, ServerTime, TagsRead},
+    store::{
+        dependencies::{CurrentKeys, Doubt},
+        evict::Coverage,
+        shared::Store,
+        tags,
+    },
     transport::{self, ReadMode, Reading, RedisKeys},
 };
 
-impl Lookup {
-    pub(super) async fn read(&mut self) {
-        let store = &*self.store;
-        let mut keys = RedisKeys::with_capacity(self.slots.len());
-        for slot in self.slots.iter_mut().filter(is_unread) {
-            let mut coverage = store.evictions.coverage(&slot.location);
-            if coverage == Coverage::Leaving {
-                coverage = Box::pin(store.evictions.let_leave(&slot.location)).await;
-            }
-            if coverage == Coverage::Clear {
-                keys.push(RedisKey::from_slice(&slot.location.key));
-                keys.extend(slot.location.tags.iter().cloned());
-            } else {
-                slot.progress.step(&self.rules, Event::Unreachable);
-            }
-        }
-        let began = IS_EXPORTING.then(Instant::now);
-        let readings = store.connection.read(keys, self.mode).await;
-        if let (Some(began), Some(Ok(_))) = (began, readings.first()) {
-            self.meter.note_redis_time(began.elapsed());
-        }
-        let mut readings = readings.into_iter();
-        for slot in self.slots.iter_mut().filter(is_unread) {
-            match next_entry(&mut readings, slot.location.tags.len()) {
-                Ok((entry, mut tags)) => {
-                    if !tags.is_empty() && store.connection.is_sharded() {
-                        forget_mismatched(&mut tags, &entry, &self.rules);
-                    }
-                    slot.learn(entry, tags, &self.rules, &self.meter);
-                }
-                Err(error) => {
-                    Self::note_failure(
-                        &self.meter,
-                        &mut self.failure,
-                        self.trace.as_deref(),
-                        error,
-                    );
-                    slot.progress.step(&self.rules, Event::Unreachable);
-                }
-            }
-        }
-        // What the first read couldn't settle may depend on the server's clock.
-        self.mode = self.mode.max(ReadMode::Timed);
-    }
-}
-
-impl Slot {
-    /// Takes in a reading of the entry and its tags.
-    pub(super) fn learn(
-        &mut self,
-        entry: Reading,
-        tags: Vec<Reading>,
-        rules: &Rules,
-        meter: &Meter,
-    ) {
-        let is_trusted = entry.is_trusted && tags.iter().all(|tag| tag.is_trusted);
-        // A refresh has to replace the entry, or the old value would be back after the grace.
-        if !is_trusted && rules.purpose != Purpose::Refresh {
-            self.progress.step(rules, Event::Unreachable);
-            return;
-        }
-        self.era = entry.era;
-        let (tokens, now) = (tokens_in(&tags), entry.clock.map(ServerTime));
-        let found = Content::of(entry.bytes.as_deref());
-        let content = match found {
-            Content::Entry(header) if !is_trusted || !eras::is_current(header.token, &entry) => {
-                Content::Foreign(header.entry)
-            }
-            _ => found,
-        };
-        let event = Event::Read {
-            content,
-            tags: tokens.as_deref(),
-            now,
-        };
-        let action = self.progress.step(rules, event);
-        if let Content::Foreign(_) = found {
-            meter.report(
-                Problem::Undecodable,
-                "the key holds a string that is not a cache entry",
-            );
-        }
-        self.read_at = now;
-        (self.entry, self.is_checked, self.watches) = (entry.bytes, false, None);
-        if let (Action::Serve(Served::Fresh | Served::Awaited), Some(watch)) = (action, entry.watch)
+pub(super) async fn read(keys: &mut CallKeys, mode: ReadMode, tally: &mut Tally) {
+    let (store, rules, meter) = (&*keys.store, &keys.rules, &*keys.meter);
+    let is_due = |slot: &&mut Slot| slot.action() == Action::Read;
+    let mut names = RedisKeys::with_capacity(keys.slots.len());
+    for slot in keys.slots.iter_mut().filter(is_due) {
+        if store.evictions.coverage(slot.location.keys()) == Coverage::Clear
+            || Box::pin(outwait_evictions(store, slot, rules)).await
         {
-            let all = [Some(watch)]
-                .into_iter()
-                .chain(tags.into_iter().map(|tag| tag.watch));
-            self.watches = all.map(|watch| Some(*watch?)).collect();
+            names.extend(slot.location.keys().map(|key| RedisKey::from_slice(key)));
+        }
+    }
+    let began = IS_EXPORTING.then(Instant::now);
+    let readings = store.connection.read(names, mode).await;
+    if let (Some(began), Some(Ok(_))) = (began, readings.first()) {
+        meter.note_redis_time(began.elapsed());
+    }
+    let mut readings = readings.into_iter();
+    for slot in keys.slots.iter_mut().filter(is_due) {
+        match next_entry(&mut readings, slot.location.tags.len()) {
+            Ok((entry, tags)) => {
+                let are_apart = !tags.is_empty() && store.connection.is_sharded();
+                learn(slot, entry, (tags, are_apart), rules, (store, meter));
+            }
+            Err(error) => {
+                tally.note_failure(meter, error);
+                slot.progress.step(rules, Event::Unreachable);
+            }
         }
     }
 }
 
-/// Shards answer at different moments. A tag may have been evicted after its reading, and the entry
-/// reloaded before its own, so a mismatch doesn't show which is out of date. With a token unknown, the call
-/// fetches the tags again before it replaces the entry.
-fn forget_mismatched(tags: &mut [Reading], entry: &Reading, rules: &Rules) {
-    if let Content::Entry(header) = Content::of(entry.bytes.as_deref())
-        && tokens_in(tags).is_some_and(|tokens| *rules.encoding.stamp(&tokens) != *header.stamp)
-    {
-        tags[0].bytes = None;
-    }
-}
-
-/// `None` if a tag has no token.
+/// Takes in a reading of an entry and its declared tags.
 #[inline]
-fn tokens_in(tags: &[Reading]) -> Option<SmallVec<[Token; 2]>> {
-    tags.iter().map(tags::token_of).collect()
+pub(super) fn learn(
+    slot: &mut Slot,
+    entry: Reading,
+    (tags, are_apart): (Vec<Reading>, bool),
+    rules: &Rules,
+    (store, meter): (&Store, &Meter),
+) {
+    let tokens: Option<SmallVec<[_; 2]>> = tags.iter().map(tags::token_of).collect();
+    let reading = KeyReading {
+        content: Content::of(entry.bytes.as_deref()),
+        tags: match &tokens {
+            Some(tokens) if are_apart => TagsRead::Apart(tokens),
+            Some(tokens) => TagsRead::WithEntry(tokens),
+            None => TagsRead::Incomplete,
+        },
+        now: entry.clock.map(ServerTime),
+        era: entry.era_bits(),
+        is_trusted: entry.is_trusted && tags.iter().all(|tag| tag.is_trusted),
+    };
+    slot.progress.step(rules, Event::Read(&reading));
+    match &reading.content {
+        Content::Entry(entry) if entry.body.sources.body == FromBody::Something => {
+            store.note_dependent(&slot.location.key);
+        }
+        Content::Foreign(_) => {
+            let cause = "the key holds a string that is not a cache entry of this release";
+            meter.report(Problem::Undecodable, cause);
+        }
+        _ => {}
+    }
+    slot.tracked = entry.watch.zip(reading.now).and_then(|(own, now)| {
+        let of_tags = tags.into_iter().map(|tag| Some(*tag.watch?));
+        let watches = [Some(*own)].into_iter().chain(of_tags);
+        let watches = watches.collect::<Option<_>>()?;
+        Some(Box::new(TrackedRead { now, watches }))
+    });
+    (slot.era, slot.checked) = (reading.era, None);
+    slot.entry = entry.bytes;
 }
 
-fn is_unread(slot: &&mut Slot) -> bool {
-    matches!(slot.action(), Action::Read)
+/// For the values that are about to be served. Their dependencies are read after them, so an eviction that came
+/// before the call is seen.
+pub(super) async fn check(keys: &mut CallKeys, mode: ReadMode, tally: &mut Tally) {
+    let (store, rules) = (&*keys.store, &keys.rules);
+    let (mut slots, mut lists) = (Vec::new(), Vec::new());
+    for slot in &mut keys.slots {
+        if !matches!(slot.action(), Action::Check(_))
+            || !outwait_evictions(store, slot, rules).await
+        {
+            continue;
+        }
+        let entry = slot.part(slot.progress.offered());
+        match entry.and_then(|entry| entry.dependencies(&slot.location.tags)) {
+            Some(list) => {
+                lists.push(list);
+                slots.push(slot);
+            }
+            None => _ = slot.progress.step(rules, Event::Outdated),
+        }
+    }
+    let mut current = CurrentKeys::read(store, &lists, mode).await;
+    for (slot, list) in slots.into_iter().zip(lists) {
+        let event = match current.check(list) {
+            Ok(basis) => {
+                slot.checked = Some(Box::new(basis));
+                Event::Unchanged
+            }
+            Err(Doubt::Changed) => Event::Outdated,
+            Err(Doubt::Untrusted) => Event::Unreachable,
+            Err(Doubt::Failed(error)) => {
+                tally.note_failure(&keys.meter, error);
+                Event::Unreachable
+            }
+        };
+        slot.progress.step(rules, event);
+    }
+    current.drop_outdated_lists(store);
+}
+
+/// Whether no eviction of the entry is queued any more. If one still is, the key goes on without Redis.
+async fn outwait_evictions(store: &Store, slot: &mut Slot, rules: &Rules) -> bool {
+    let names: RedisKeys = slot.location.keys().cloned().collect();
+    let is_clear = store.evictions.let_leave(&names).await == Coverage::Clear;
+    if !is_clear {
+        slot.progress.step(rules, Event::Unreachable);
+    }
+    is_clear
 }
 
 /// Takes the readings of one entry and its tags, all of them even if one failed.

@@ -1,17 +1,21 @@
-//! From a body's encoded values to entries, with their dependencies.
+//! From a body's encoded values to entries in Redis.
 
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::Lookup;
+use super::{
+    keys::{CallKeys, Slot},
+    settle::{self, NewEntries, NewEntry},
+};
 use crate::{
     key::Key,
     observe::Problem,
-    protocol::{
-        self, Action, BodyEnd, Dependency, DependencyKind, Event, NewBody, Token, ValueShape,
+    protocol::{self, Action, BodyEnd, Event, FromBody, NewBody, Shape, Sources, Token},
+    store::{
+        commands::Lifetime,
+        dependencies::{self, Basis, Collected, LoadedValue, Recorded, Unrecorded},
     },
-    store::{commands::Lifetime, inputs::MAX_DEPENDENCIES, tags::TagTokens},
 };
 
 /// A tag's age is known to two milliseconds. After this pause, a new tag is older than the next load.
@@ -20,122 +24,155 @@ const AFTER_A_NEW_TAG: Duration = Duration::from_millis(3);
 /// An encoded value, and how long to keep it.
 pub(crate) struct Storable {
     pub(crate) bytes: Vec<u8>,
-    pub(crate) shape: ValueShape,
+    pub(crate) shape: Shape,
     pub(crate) fresh: Duration,
     pub(crate) stale: Duration,
-    pub(crate) value_tags: Vec<Key>,
+    /// From `value_tags`.
+    pub(crate) tags: Vec<Key>,
 }
 
-impl Storable {
-    /// As an entry for the callers who share a load that has no lease.
-    pub(super) fn unleased(&self, call: &Lookup) -> Bytes {
-        let body = NewBody {
-            shape: self.shape,
-            value: &self.bytes,
-            ..NewBody::default()
-        };
-        protocol::value_entry(Token::NONE, &call.rules.encoding.stamp(&[]), &body).into()
+/// Ends the body of every key. `values` has one item for each, and only a key with a lease has a value.
+pub(super) async fn store(
+    mut keys: CallKeys,
+    mut values: Vec<Option<Storable>>,
+    (collected, began): (Collected, Instant),
+) -> CallKeys {
+    let sources = sources(&keys, &collected);
+    if !are_enough(&keys, sources) {
+        values.fill_with(|| None);
     }
-}
-
-impl Lookup {
-    /// `values` has one item for each slot. `read` is what the body's cached calls read, if that is known.
-    pub(super) async fn end_body_with(
-        &mut self,
-        values: Vec<Option<Storable>>,
-        read: Option<Vec<Dependency>>,
-        began: Instant,
-    ) {
-        let mut tags = None;
-        if self.sources.value_tags && read.is_some() && self.holds_a_lease() {
-            tags = Some(Box::pin(self.ensure_value_tags(&values)).await);
-        }
-        let (took, mut has_met_new_tag) = (began.elapsed(), false);
-        for (place, value) in values.into_iter().enumerate() {
-            let end = match (self.slots[place].action(), value, &read) {
-                (Action::RunBody(Some(token)), Some(value), Some(read)) => {
-                    match self.dependencies_of(&value, read, tags.as_ref(), took) {
-                        Ok(dependencies) => self.make_entry(place, token, &value, &dependencies),
-                        Err(end) => end,
-                    }
-                }
-                _ => BodyEnd::Unstorable,
+    let mut recorded = Ok(Recorded::default());
+    if !collected.is_empty() || values.iter().flatten().any(|v| !v.tags.is_empty()) {
+        recorded = Box::pin(record(&keys, &values, collected, began)).await;
+    }
+    let (mut each_basis, tags) = match recorded {
+        Ok(Recorded { each, tags }) => (Ok(each.into_iter()), tags),
+        Err(cause) => (Err(cause), Vec::new()),
+    };
+    let (mut entries, mut has_met_new_tag) = (Vec::with_capacity(values.len()), false);
+    for (place, value) in values.into_iter().enumerate() {
+        let entry = value.ok_or(BodyEnd::Unstorable).and_then(|value| {
+            let basis = match &mut each_basis {
+                Ok(each) => each.next().unwrap_or(Ok(Basis::EMPTY)),
+                Err(cause) => Err(cause.clone()),
             };
-            has_met_new_tag |= end == BodyEnd::Cancelled;
-            self.slots[place]
-                .progress
-                .step(&self.rules, Event::BodyEnded(end));
+            let basis = basis.map_err(|cause| refuse(&keys, cause))?;
+            new_entry(&keys, &keys.slots[place], &value, sources, basis).ok_or(BodyEnd::Unstorable)
+        });
+        let end = *entry.as_ref().err().unwrap_or(&BodyEnd::Value);
+        has_met_new_tag |= end == BodyEnd::PerhapsEvicted;
+        let progress = &mut keys.slots[place].progress;
+        progress.step(&keys.rules, Event::BodyEnded(end));
+        entries.push(entry.ok());
+    }
+    if has_met_new_tag {
+        Box::pin(keys.store.connection.sleep(AFTER_A_NEW_TAG)).await;
+    }
+    settle::settle(keys, NewEntries { entries, tags }).await
+}
+
+/// As an entry for the callers who share a load that has no lease. That load began after their calls did, so it
+/// is as good as their own, whatever it depends on.
+pub(super) fn unleased(keys: &CallKeys, value: &Storable) -> Option<Bytes> {
+    let slot = keys.slots.first()?;
+    let sources = Sources {
+        cascade: true,
+        value_tags: true,
+        body: FromBody::Nothing,
+    };
+    Some(new_entry(keys, slot, value, sources, Basis::EMPTY)?.bytes)
+}
+
+/// Where this body's values have their dependencies from.
+fn sources(keys: &CallKeys, collected: &Collected) -> Sources {
+    let body = match keys.slots.first() {
+        _ if !keys.rules.purpose.loads() => FromBody::Unknown,
+        Some(slot) if !collected.is_empty() => {
+            keys.store.note_dependent(&slot.location.key);
+            FromBody::Something
         }
-        if has_met_new_tag {
-            Box::pin(self.store.connection.sleep(AFTER_A_NEW_TAG)).await;
+        _ => FromBody::Nothing,
+    };
+    Sources {
+        body,
+        ..keys.rules.sources
+    }
+}
+
+/// False for a put or a fill whose values the readers wouldn't accept.
+fn are_enough(keys: &CallKeys, sources: Sources) -> bool {
+    let is_dependent = |slot: &Slot| keys.store.is_dependent(&slot.location.key);
+    sources.body != FromBody::Unknown
+        || keys.rules.sources.body != FromBody::Something
+            && !keys.slots.first().is_some_and(is_dependent)
+}
+
+async fn record(
+    keys: &CallKeys,
+    values: &[Option<Storable>],
+    collected: Collected,
+    began: Instant,
+) -> Result<Recorded, Unrecorded> {
+    let (mut loaded, mut life) = (Vec::new(), Duration::ZERO);
+    for (Slot { location, .. }, value) in keys.slots.iter().zip(values) {
+        if let Some(value) = value {
+            let tags = &value.tags;
+            loaded.push(LoadedValue { location, tags });
+            life = life.max(value.fresh + value.stale);
         }
     }
-
-    async fn ensure_value_tags(&self, values: &[Option<Storable>]) -> TagTokens {
-        let tags = values.iter().flatten().flat_map(|value| &value.value_tags);
-        let tags = tags.filter_map(|tag| self.store.keyspace.tag(tag).ok());
-        TagTokens::ensure(&self.store.connection, tags.collect()).await
+    if loaded.is_empty() {
+        return Ok(Recorded::default());
     }
+    dependencies::record(&keys.store, collected, &loaded, began, life).await
+}
 
-    /// The error is how the body counts as having ended, for a value that can't be stored.
-    fn dependencies_of(
-        &self,
-        value: &Storable,
-        read: &[Dependency],
-        tags: Option<&TagTokens>,
-        took: Duration,
-    ) -> Result<Vec<Dependency>, BodyEnd> {
-        let refuse = |problem, cause: &dyn std::fmt::Display| {
-            self.meter.report(problem, cause);
-            BodyEnd::Unstorable
-        };
-        let mut dependencies = read.to_vec();
-        for tag in &value.value_tags {
-            let key = self.store.keyspace.tag(tag);
-            let key = key.map_err(|error| refuse(Problem::Key, &error))?;
-            let token = tags.ok_or(BodyEnd::Unstorable)?.older_than(&key, took);
-            // A younger token may have replaced one that was evicted during the load. Those who wait try again.
-            let token = token.map_err(|error| refuse(Problem::Redis, &error))?;
-            let token = token.ok_or(BodyEnd::Cancelled)?;
-            let kind = DependencyKind::Tag;
-            dependencies.push(Dependency { kind, key, token });
+/// Reports it, and says how the body counts as having ended.
+fn refuse(keys: &CallKeys, cause: Unrecorded) -> BodyEnd {
+    match cause {
+        Unrecorded::YoungTag => return BodyEnd::PerhapsEvicted,
+        Unrecorded::UnstoredInput => {}
+        Unrecorded::OverLimit(limit) => {
+            let message = "a value has too many dependencies, so it is returned uncached";
+            keys.meter.report_as(Problem::Unstorable, message, &limit);
         }
-        if dependencies.len() > MAX_DEPENDENCIES {
-            let cause = format_args!("it depends on more than {MAX_DEPENDENCIES} entries and tags");
-            return Err(refuse(Problem::Unstorable, &cause));
-        }
-        Ok(dependencies)
+        Unrecorded::UnusableTag(error) => keys.report(Problem::Key, error),
+        Unrecorded::Failed(error) => keys.report(Problem::Redis, error),
     }
+    BodyEnd::Unstorable
+}
 
-    fn make_entry(
-        &mut self,
-        place: usize,
-        token: Token,
-        value: &Storable,
-        dependencies: &[Dependency],
-    ) -> BodyEnd {
-        let (slot, values) = (&mut self.slots[place], &self.store.settings.values);
-        let Some(bytes) = values.for_redis(&value.bytes, &slot.location.key) else {
-            self.meter
-                .report(Problem::Unstorable, "the transform has failed");
-            return BodyEnd::Unstorable;
-        };
-        let kept = slot.kept();
-        let body = NewBody {
-            sources: self.sources,
-            shape: value.shape,
-            ttl: value.fresh,
-            dependencies,
-            value: &bytes,
-            older: kept.map(|kept| kept.without_older()).unwrap_or_default(),
-        };
-        let entry = protocol::value_entry(token, slot.progress.stamp(), &body);
-        slot.life = Lifetime {
+fn new_entry(
+    keys: &CallKeys,
+    slot: &Slot,
+    value: &Storable,
+    sources: Sources,
+    basis: Basis,
+) -> Option<NewEntry> {
+    let values = &keys.store.settings.values;
+    let Some(bytes) = values.for_redis(&value.bytes, &slot.location.key) else {
+        keys.report(Problem::Unstorable, "the transform has failed");
+        return None;
+    };
+    let (token, stamp, kept) = match slot.action() {
+        Action::RunBody(Some(token)) => (token, slot.progress.stamp(), slot.kept()),
+        _ => (Token::NONE, &*keys.rules.encoding.stamp(&[]), None),
+    };
+    let body = NewBody {
+        sources,
+        shape: value.shape,
+        ttl: value.fresh,
+        dependencies: &basis.stored(),
+        value: &bytes,
+        older: kept.map(|kept| kept.without_older()).unwrap_or_default(),
+    };
+    Some(NewEntry {
+        bytes: protocol::value_entry(token, stamp, &body).into(),
+        life: Lifetime {
             fresh: value.fresh,
             stale: value.stale,
-            older_until: kept.map_or(0, |kept| kept.usable_until.0),
-        };
-        slot.entry = Some(entry.into());
-        BodyEnd::Value
-    }
+            older_until: kept.map_or(0, |kept| kept.head.usable_until.0),
+        },
+        basis,
+    })
 }

@@ -1,91 +1,141 @@
-//! Waiting for another caller's load.
+//! Waiting for a permit to load, or for another caller's load.
 
 use std::time::{Duration, Instant};
 
-use super::{Lookup, Slot};
+use super::{
+    keys::{CallKeys, Slot},
+    settle,
+};
 use crate::{
-    protocol::{Action, Event, Outcome},
+    protocol::{Action, Event, Move, Outcome},
     store::{
-        fallback::{Turn, Willing},
+        fallback::{Arrival, Lead, Turn, Willing},
         flights::{Landing, Listener},
+        load_limits::Admission,
+        shared::Store,
         stack,
     },
 };
 
-impl Lookup {
+pub(super) struct Waiter {
+    pub admission: Admission,
+    arrival: Arrival,
+    /// When a call inside a put stops waiting for others' loads, which may be waiting for that put.
+    cutoff: Option<Instant>,
+    /// Others may be waiting for this call's load, though it has no lease.
+    pub lead: Option<Box<Lead>>,
+}
+
+impl Waiter {
+    #[inline]
+    pub fn new(store: &Store, prefix: &str) -> Self {
+        Self {
+            admission: store.load_limits.admission(prefix),
+            arrival: store.fallbacks.arrival(),
+            cutoff: None,
+            lead: None,
+        }
+    }
+
+    /// A load inside one that has a permit uses that, or the outer loads could hold all the permits and
+    /// wait for ever. A put has none, and others' loads may be waiting for it.
+    pub fn needs_permit(&self, keys: &CallKeys) -> bool {
+        self.admission.is_limited(&keys.store.load_limits)
+            && !self.admission.has_permit()
+            && keys.rules.purpose.loads()
+            && keys
+                .slots
+                .iter()
+                .any(|slot| !matches!(slot.action(), Action::Audit | Action::Done))
+            && !keys.rules.is_inside_put
+            && !stack::nesting().has_permit
+    }
+
+    pub async fn take_permit(&mut self, keys: &mut CallKeys) {
+        if self.admission.is_full(&keys.store.load_limits) {
+            keys.step_all(Event::LimitReached);
+            if matches!(keys.next_move(), Move::Check | Move::Serve) {
+                return;
+            }
+        }
+        let is_nested = stack::nesting().depth > 0;
+        self.admission
+            .enter(&keys.store.load_limits, is_nested)
+            .await;
+    }
+
     /// Gives each load that the call has just met its deadline, and ends the waits that are past theirs.
     /// All at once, or a batch behind one slow load would wait anew for each of its keys.
-    pub(super) fn end_overdue_waits(&mut self) {
+    pub fn end_overdue_waits(&mut self, keys: &mut CallKeys) {
         let is_waiting = |slot: &Slot| matches!(slot.action(), Action::Wait(..) | Action::Share);
-        if !self.slots.iter().any(is_waiting) {
+        if !keys.slots.iter().any(is_waiting) {
             return;
         }
-        let (now, max_wait) = (Instant::now(), self.store.settings.max_wait);
-        if self.rules.is_inside_put {
-            self.cutoff
-                .get_or_insert(now + max_wait.min(self.rules.timeout));
+        let (now, max_wait) = (Instant::now(), keys.store.settings.max_wait);
+        if keys.rules.is_inside_put {
+            let cutoff = now + max_wait.min(keys.rules.timeout);
+            self.cutoff.get_or_insert(cutoff);
         }
-        for slot in &mut self.slots {
+        for slot in &mut keys.slots {
             let Action::Wait(token, patience) = slot.action() else {
                 continue;
             };
             slot.deadline.take_if(|deadline| deadline.0 != token);
             let end = self.cutoff.unwrap_or(now + max_wait * patience as u32);
-            if slot
-                .deadline
-                .get_or_insert_with(|| Box::new((token, end)))
-                .1
-                <= now
-            {
-                slot.progress.step(&self.rules, Event::WaitTimedOut);
+            let (_, deadline) = **slot.deadline.get_or_insert_with(|| Box::new((token, end)));
+            if deadline <= now {
+                slot.progress.step(&keys.rules, Event::WaitTimedOut);
             }
         }
     }
 
     /// Waits for the load that holds the key at `place`.
-    pub(super) async fn wait(&mut self, place: usize) {
-        let Some(&(token, deadline)) = self.slots[place].deadline.as_deref() else {
+    pub async fn wait(&mut self, keys: &mut CallKeys, place: usize) {
+        let Some(&(token, deadline)) = keys.slots[place].deadline.as_deref() else {
             return;
         };
-        let key = &self.slots[place].location.key;
-        let is_repeated = self.slots[..place]
-            .last()
-            .is_some_and(|s| s.location.key == *key);
-        if is_repeated || stack::is_loading(key) {
-            self.slots[place].progress.step(&self.rules, Event::Alone);
+        let key = &keys.slots[place].location.key;
+        let previous = keys.slots[..place].last();
+        if previous.is_some_and(|slot| slot.location.key == *key) || stack::is_loading(key) {
+            keys.slots[place].progress.step(&keys.rules, Event::Alone);
             return;
         }
-        let listener = self.store.flights.join(key, token);
-        let mut lets_go = false;
-        for later in &mut self.slots[place + 1..] {
-            let action = later.progress.step(&self.rules, Event::Postponed);
-            lets_go |= matches!(action, Action::Settle(..));
+        let listener = keys.store.flights.join(key, token);
+        for later in &mut keys.slots[place + 1..] {
+            later.progress.step(&keys.rules, Event::Postponed);
         }
-        if lets_go {
-            self.without_cancelling(Self::settle).await;
+        if keys.next_move() == Move::Settle {
+            keys.without_cancelling(settle::release).await;
         }
-        if !self.holds_a_lease() {
-            self.permit = None;
+        if !keys.slots.iter().any(Slot::is_leased) {
+            self.admission.leave();
         }
         let began = Instant::now();
-        let landing = self.landing_before(deadline, listener).await;
-        let slot = &mut self.slots[place];
-        let event = landing.map_or(Event::WaitTimedOut, |(outcome, value)| {
-            (slot.entry, slot.is_checked) = (value, false);
-            Event::LoadEnded(outcome, began.elapsed())
-        });
-        slot.progress.step(&self.rules, event);
+        let landing = self.landing_before(keys, deadline, listener).await;
+        match landing {
+            Some(landing) => keys.slots[place].end_wait(&keys.rules, landing, began.elapsed()),
+            None => {
+                _ = keys.slots[place]
+                    .progress
+                    .step(&keys.rules, Event::WaitTimedOut);
+            }
+        }
     }
 
     /// `None` if the wait is over without a landing.
     ///
     /// A body that has a permit may wait for a load of an unlimited prefix, while a call inside that load
     /// waits for the permit. Where that may have happened, all the call's waits end after one timeout.
-    async fn landing_before(&mut self, deadline: Instant, listener: Listener) -> Option<Landing> {
-        let (connection, limits) = (&self.store.connection, &self.store.load_limits);
-        let may_deadlock = stack::nesting().has_permit && !limits.apply_to(self.meter.prefix());
+    async fn landing_before(
+        &self,
+        keys: &mut CallKeys,
+        deadline: Instant,
+        listener: Listener,
+    ) -> Option<Landing> {
+        let (connection, limits) = (&keys.store.connection, &keys.store.load_limits);
+        let may_deadlock = stack::nesting().has_permit && !self.admission.is_limited(limits);
         let deadlock = async {
-            connection.sleep(self.rules.timeout).await;
+            connection.sleep(keys.rules.timeout).await;
             limits.until_a_body_is_held_up().await;
         };
         tokio::select! {
@@ -93,69 +143,62 @@ impl Lookup {
             landing = connection.before(deadline, listener.landing()) => return landing,
             () = deadlock, if may_deadlock => {}
         }
-        for deadline in self.slots.iter_mut().flat_map(|slot| &mut slot.deadline) {
+        for deadline in keys.slots.iter_mut().flat_map(|slot| &mut slot.deadline) {
             deadline.1 = Instant::now();
         }
         None
     }
 
     /// For the keys that have no lease. Only a lone key's load is shared, or batches could deadlock.
-    pub(super) async fn share(&mut self) {
-        if let [slot] = &self.slots[..]
+    pub async fn share(&mut self, keys: &mut CallKeys) {
+        if let [slot] = &keys.slots[..]
             && !stack::is_loading(&slot.location.key)
+            && let Some(landing @ (Outcome::Value, _)) = self.lead_or_follow(keys).await
         {
-            self.lead_or_follow().await;
+            return keys.slots[0].end_wait(&keys.rules, landing, Duration::ZERO);
         }
-        for slot in self
+        for slot in keys
             .slots
             .iter_mut()
             .filter(|s| s.action() == Action::Share)
         {
-            slot.progress.step(&self.rules, Event::Alone);
+            slot.progress.step(&keys.rules, Event::Alone);
         }
     }
 
-    async fn lead_or_follow(&mut self) {
-        let name = (self.slots[0].location.key.clone(), self.rules.encoding);
+    /// `None` if this call is to run the body.
+    async fn lead_or_follow(&mut self, keys: &mut CallKeys) -> Option<Landing> {
+        let name = (keys.slots[0].location.key.clone(), keys.rules.encoding);
         // Waiting for an earlier load saves bodies, but an outage mustn't add much delay.
-        let gathering_ends = self.cutoff.unwrap_or(Instant::now() + self.rules.timeout);
-        let deadline = self
-            .cutoff
-            .unwrap_or(gathering_ends + self.store.settings.max_wait);
+        let gathering_ends = self.cutoff.unwrap_or(Instant::now() + keys.rules.timeout);
+        let deadline = (self.cutoff).unwrap_or(gathering_ends + keys.store.settings.max_wait);
         loop {
             let willing = Willing {
                 to_gather: Instant::now() < gathering_ends,
-                to_lead: !self.needs_permit(),
+                to_lead: !self.needs_permit(keys),
             };
-            let landing = match self.store.fallbacks.turn(&name, self.arrival, willing) {
-                Turn::Lead(lead) => return self.lead = Some(Box::new(lead)),
+            let landing = match keys.store.fallbacks.turn(&name, self.arrival, willing) {
+                Turn::Lead(lead) => {
+                    self.lead = Some(Box::new(lead));
+                    return None;
+                }
                 Turn::Share(listener) => {
-                    self.permit = None;
-                    self.landing_before(deadline, listener).await
+                    self.admission.leave();
+                    self.landing_before(keys, deadline, listener).await?
                 }
                 Turn::Gather(listener) => {
-                    self.permit = None;
-                    self.landing_before(gathering_ends, listener).await;
+                    self.admission.leave();
+                    self.landing_before(keys, gathering_ends, listener).await;
                     continue;
                 }
                 Turn::Queue(next) => tokio::select! {
                     biased;
-                    landing = next.landing() => Some(landing),
-                    () = self.take_permit() => continue,
+                    landing = next.landing() => landing,
+                    () = self.take_permit(keys) => continue,
                 },
             };
-            match landing {
-                Some((Outcome::Abandoned, _)) => {}
-                Some((Outcome::Value, value)) => {
-                    let (slot, event) = (
-                        &mut self.slots[0],
-                        Event::LoadEnded(Outcome::Value, Duration::ZERO),
-                    );
-                    slot.entry = value;
-                    slot.progress.step(&self.rules, event);
-                    return;
-                }
-                _ => return,
+            if landing.0 != Outcome::Abandoned {
+                return Some(landing);
             }
         }
     }

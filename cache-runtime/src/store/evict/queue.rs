@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     error::Error,
-    key::{Keyspace, Location, RedisKey},
+    key::{Keyspace, RedisKey},
     observe::{Meters, Problem},
     transport::Connection,
 };
@@ -33,13 +33,13 @@ pub struct Shutdown {
     pub undelivered: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Coverage {
-    /// Nothing that is queued concerns the entry.
+    /// Nothing that is queued concerns the keys.
     Clear,
-    /// An eviction of it is a round trip away from Redis.
+    /// An eviction of one is a round trip away from Redis.
     Leaving,
-    /// An eviction of it may take long.
+    /// An eviction of one may take long.
     Stuck,
 }
 
@@ -109,11 +109,11 @@ impl EvictionQueue {
     }
 
     #[inline]
-    pub(crate) fn coverage(&self, location: &Location) -> Coverage {
+    pub(crate) fn coverage<'a>(&self, keys: impl IntoIterator<Item = &'a RedisKey>) -> Coverage {
         if self.0.is_empty.load(SeqCst) {
             return Coverage::Clear;
         }
-        coverage_in(&self.0.lists.lock(), location)
+        coverage_in(&self.0.lists.lock(), keys)
     }
 
     /// How many are due and undelivered. The repeats for failed updates count from when their delay is over.
@@ -122,11 +122,14 @@ impl EvictionQueue {
         lists.now.keys.len() + lists.now.stems.len()
     }
 
-    /// Waits, for one timeout at most, while an eviction of the entry is [`Coverage::Leaving`].
-    pub(in crate::store) async fn let_leave(&self, location: &Location) -> Coverage {
+    /// Waits, for one timeout at most, while an eviction of one of the keys is [`Coverage::Leaving`].
+    pub(in crate::store) async fn let_leave(&self, keys: &[RedisKey]) -> Coverage {
+        if self.coverage(keys) == Coverage::Clear {
+            return Coverage::Clear;
+        }
         let deadline = Instant::now() + self.0.connection.timeout();
         let settled = self.0.until(|lists| {
-            Some(coverage_in(lists, location)).filter(|coverage| *coverage != Coverage::Leaving)
+            Some(coverage_in(lists, keys)).filter(|coverage| *coverage != Coverage::Leaving)
         });
         let coverage = self.0.connection.before(deadline, settled).await;
         coverage.unwrap_or(Coverage::Stuck)
@@ -154,17 +157,15 @@ impl EvictionQueue {
     }
 }
 
-fn coverage_in(lists: &Lists, location: &Location) -> Coverage {
-    let mut keys = iter::once(&location.key).chain(&location.tags);
-    if keys.clone().any(|key| lists.now.has_stem_of(key)) {
-        Coverage::Stuck
-    } else if !keys.any(|key| lists.now.keys.contains_key(key)) {
-        Coverage::Clear
-    } else if lists.failure.is_some() {
-        Coverage::Stuck
-    } else {
-        Coverage::Leaving
-    }
+fn coverage_in<'a>(lists: &Lists, keys: impl IntoIterator<Item = &'a RedisKey>) -> Coverage {
+    let of_key = |key: &RedisKey| match lists.now.keys.contains_key(key) {
+        _ if lists.now.has_stem_of(key) => Coverage::Stuck,
+        false => Coverage::Clear,
+        true if lists.failure.is_some() => Coverage::Stuck,
+        true => Coverage::Leaving,
+    };
+    let worst = keys.into_iter().map(of_key).max();
+    worst.unwrap_or(Coverage::Clear)
 }
 
 impl Drop for EvictionQueue {

@@ -71,6 +71,13 @@ pub(crate) struct Reading {
     pub(crate) is_trusted: bool,
 }
 
+impl Reading {
+    #[inline]
+    pub(crate) fn era_bits(&self) -> Option<u32> {
+        self.era.map(|era| era.0)
+    }
+}
+
 pub(in crate::transport) enum Request {
     Read(ReadRequest),
     Run(RunRequest),

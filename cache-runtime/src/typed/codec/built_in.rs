@@ -1,7 +1,11 @@
 //! Choosing a codec at run time, as a cache's default.
 
-use super::{Codec, Json, coder::Coder};
-use crate::typed::bounds::Cacheable;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Codec, CodecError, Json,
+    recorder::{self, Shaped},
+};
 
 /// A codec that can be a cache's [default](crate::CacheBuilder::default_codec): a built-in format, or `Lz4` of one.
 /// It is sealed.
@@ -26,9 +30,21 @@ macro_rules! built_in_codecs {
         }
 
         impl CodecChoice {
-            pub(crate) fn coder<T: Cacheable>(self) -> Coder<T> {
+            pub(crate) fn name(self) -> &'static str {
                 match self {
-                    $($(#[$condition])* Self::$name => Coder::of::<$codec>(),)*
+                    $($(#[$condition])* Self::$name => <$codec>::NAME,)*
+                }
+            }
+
+            pub(crate) fn write<T: Serialize>(self, value: &T) -> Result<Vec<u8>, CodecError> {
+                match self {
+                    $($(#[$condition])* Self::$name => <$codec>::encode(value),)*
+                }
+            }
+
+            pub(crate) fn read<T: DeserializeOwned>(self, bytes: &[u8], limit: usize) -> Result<Shaped<T>, CodecError> {
+                match self {
+                    $($(#[$condition])* Self::$name => recorder::read::<$codec, T>(bytes, limit),)*
                 }
             }
         }

@@ -7,18 +7,14 @@
 //! A codec can't pass state to a decode, so questions and answers go through the thread.
 
 use std::{
-    any::type_name,
     cell::{Cell, RefCell},
-    hash::BuildHasher,
-    marker::PhantomData,
-    mem, ptr,
+    fmt::Debug,
+    ptr,
 };
-
-use serde::de::{self, DeserializeSeed, MapAccess, Visitor, value::StrDeserializer};
 
 /// A struct as a decode meets it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct SeenStruct {
+pub(crate) struct SeenStruct {
     /// The type name of its visitor, which tells structs with the same fields apart.
     pub visitor: &'static str,
     /// Of its fields, aliases included.
@@ -37,21 +33,21 @@ enum Question {
 thread_local! {
     static QUESTION: Cell<Option<Question>> = const { Cell::new(None) };
     static STRUCTS: RefCell<Vec<SeenStruct>> = const { RefCell::new(Vec::new()) };
-    static FIELD: Cell<Option<u64>> = const { Cell::new(None) };
+    static FIELD: Cell<Option<String>> = const { Cell::new(None) };
 }
 
 /// What `decode` gives, and the distinct structs in the order in which it met them.
-pub(super) fn with_structs<T>(decode: impl FnOnce() -> T) -> (T, Vec<SeenStruct>) {
+pub(crate) fn with_structs<T>(decode: impl FnOnce() -> T) -> (T, Vec<SeenStruct>) {
     STRUCTS.with_borrow_mut(Vec::clear);
     (ask(Question::WhichStructs, decode), STRUCTS.take())
 }
 
-/// A number that stands for the field which `name` names. `decode` must get to a struct with this visitor.
+/// A text that stands for the field which `name` names. `decode` must get to a struct with this visitor.
 pub(super) fn field_of(
     visitor: &'static str,
     name: &'static str,
     decode: &dyn Fn(),
-) -> Option<u64> {
+) -> Option<String> {
     ask(Question::WhichField { visitor, name }, decode);
     FIELD.take()
 }
@@ -69,62 +65,30 @@ fn ask<T>(question: Question, decode: impl FnOnce() -> T) -> T {
     decode()
 }
 
-/// Gives the visitor back, unless one of its fields is in question. Then the decode ends here.
+/// For a decode that is about to enter a struct. Gives the name that it is to read in place of the first key.
 #[inline]
-pub(super) fn unless_probed<'de, V: Visitor<'de>, E: de::Error>(
-    visitor: V,
-    names: &'static [&'static str],
-) -> Result<V, E> {
-    match QUESTION.get() {
-        Some(question) => answer(question, visitor, names),
-        None => Ok(visitor),
-    }
-}
-
-/// Apart, so that an ordinary decode's code stays small.
-#[cold]
-fn answer<'de, V: Visitor<'de>, E: de::Error>(
-    question: Question,
-    visitor: V,
-    names: &'static [&'static str],
-) -> Result<V, E> {
-    match question {
-        Question::WhichStructs => note_struct(type_name::<V>(), names),
-        Question::WhichField {
-            visitor: wanted,
-            name,
-        } if wanted == type_name::<V>() => {
-            _ = visitor.visit_map(OneKey::<E>(name, PhantomData));
-            return Err(E::custom("probed"));
+pub(super) fn meet(seen: SeenStruct) -> Option<&'static str> {
+    match QUESTION.get()? {
+        Question::WhichField { visitor, name } => (visitor == seen.visitor).then_some(name),
+        Question::WhichStructs => {
+            note(seen);
+            None
         }
-        Question::WhichField { .. } => {}
     }
-    Ok(visitor)
 }
 
-fn note_struct(visitor: &'static str, names: &'static [&'static str]) {
+/// Takes the variant that the name was read as.
+pub(super) fn answer(variant: &dyn Debug) {
+    FIELD.set(Some(format!("{variant:?}")));
+}
+
+fn note(new: SeenStruct) {
     // By address, because this runs for every item of a list.
-    let is_same = |seen: &SeenStruct| ptr::eq(seen.names, names) && ptr::eq(seen.visitor, visitor);
+    let is_same =
+        |seen: &SeenStruct| ptr::eq(seen.names, new.names) && ptr::eq(seen.visitor, new.visitor);
     STRUCTS.with_borrow_mut(|structs| {
         if !structs.iter().any(is_same) {
-            structs.push(SeenStruct { visitor, names });
+            structs.push(new);
         }
     });
-}
-
-struct OneKey<E>(&'static str, PhantomData<E>);
-
-impl<'de, E: de::Error> MapAccess<'de> for OneKey<E> {
-    type Error = E;
-
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, E> {
-        let field = seed.deserialize(StrDeserializer::<E>::new(self.0))?;
-        let hasher = foldhash::quality::FixedState::default();
-        FIELD.set(Some(hasher.hash_one(mem::discriminant(&field))));
-        Err(E::custom("probed"))
-    }
-
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, _: S) -> Result<S::Value, E> {
-        Err(E::custom("probed"))
-    }
 }

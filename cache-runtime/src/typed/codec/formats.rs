@@ -11,6 +11,7 @@ pub struct Json;
 
 impl Codec for Json {
     const NAME: &'static str = "json";
+    const IS_POSITIONAL: bool = false;
 
     fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, CodecError> {
         // Most values then need no second allocation.
@@ -19,7 +20,7 @@ impl Codec for Json {
         Ok(bytes)
     }
 
-    fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    fn decode<T: DeserializeOwned>(bytes: &[u8], _: usize) -> Result<T, CodecError> {
         // One pass over the whole text is faster than the parser's check of each string.
         Ok(serde_json::from_str(str::from_utf8(bytes)?)?)
     }
@@ -44,12 +45,13 @@ pub struct MessagePack;
 #[cfg(feature = "msgpack")]
 impl Codec for MessagePack {
     const NAME: &'static str = "msgpack";
+    const IS_POSITIONAL: bool = false;
 
     fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, CodecError> {
         Ok(rmp_serde::to_vec_named(value)?)
     }
 
-    fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    fn decode<T: DeserializeOwned>(bytes: &[u8], _: usize) -> Result<T, CodecError> {
         let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
         // As deep as JSON goes. The default of 1,024 can overflow the stack.
         reader.set_max_depth(128);
@@ -84,7 +86,7 @@ impl Codec for Postcard {
         Ok(postcard::to_extend(value, Vec::with_capacity(1000))?)
     }
 
-    fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    fn decode<T: DeserializeOwned>(bytes: &[u8], _: usize) -> Result<T, CodecError> {
         match postcard::take_from_bytes(bytes)? {
             (value, []) => Ok(value),
             _ => Err("bytes are left over".into()),

@@ -16,7 +16,7 @@ use super::{
 static KNOWN: LazyLock<RwLock<HashMap<SeenStruct, Option<&str>>>> = LazyLock::new(RwLock::default);
 
 /// The path of such a field. `structs` are from decoding the value, which `decode` does again.
-pub(super) fn find(
+pub(crate) fn find(
     structs: &[SeenStruct],
     outline: &dyn Fn() -> Outline,
     decode: &dyn Fn(),

@@ -11,9 +11,6 @@ use super::{Codec, CodecError, TooLarge};
 /// Shorter values gain too little.
 const SMALLEST: usize = 256;
 
-/// For a caller of `decode`, who gives no limit: the default `max_value_size`.
-const DEFAULT_LIMIT: usize = 16 << 20;
-
 const NAME_START: &[u8] = b"lz4+";
 
 /// Another codec, compressed. Values under 256 bytes, and those that don't shrink, stay as they are.
@@ -61,19 +58,12 @@ impl<C: Codec> Codec for Lz4<C> {
         })
     }
 
-    fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
-        Self::decode_within(bytes, DEFAULT_LIMIT)
-    }
-
-    fn decode_within<T: DeserializeOwned>(
-        bytes: &[u8],
-        size_limit: usize,
-    ) -> Result<T, CodecError> {
+    fn decode<T: DeserializeOwned>(bytes: &[u8], size_limit: usize) -> Result<T, CodecError> {
         match bytes {
-            [0, plain @ ..] => C::decode_within(plain, size_limit),
+            [0, plain @ ..] => C::decode(plain, size_limit),
             [1, packed @ ..] => match block::uncompressed_size(packed)? {
                 (size, _) if size > size_limit => Err(TooLarge(size).into()),
-                (size, packed) => C::decode_within(&block::decompress(packed, size)?, size_limit),
+                (size, packed) => C::decode(&block::decompress(packed, size)?, size_limit),
             },
             _ => Err("these bytes aren't from the LZ4 codec".into()),
         }

@@ -4,17 +4,15 @@
 //! stored only if it comes back unchanged.
 
 mod built_in;
-pub(crate) mod coder;
-mod field_probe;
-mod fingerprint;
-#[cfg(feature = "local")]
+pub(super) mod field_probe;
 mod footprint;
 mod formats;
-mod lost_fields;
+pub(super) mod lost_fields;
 #[cfg(feature = "lz4")]
 mod lz4;
 mod outline;
 mod recorder;
+mod walker;
 
 use std::{error::Error, fmt};
 
@@ -29,11 +27,16 @@ pub use self::formats::MessagePack;
 pub use self::formats::Postcard;
 #[cfg(feature = "lz4")]
 pub use self::lz4::Lz4;
+pub(super) use self::{
+    outline::Outline,
+    recorder::{Shaped, read},
+    walker::Walker,
+};
 pub use crate::store::{CodecError, Transform};
 
-/// What [`Codec::decode_within`] fails with when a value would unpack to this many bytes.
+/// What [`Codec::decode`] fails with when a value would unpack to this many bytes.
 #[derive(Debug)]
-struct TooLarge(usize);
+pub(super) struct TooLarge(pub usize);
 
 impl fmt::Display for TooLarge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -53,12 +56,13 @@ impl Error for TooLarge {}
 ///
 /// impl Codec for PrettyJson {
 ///     const NAME: &'static str = "pretty-json";
+///     const IS_POSITIONAL: bool = false;
 ///
 ///     fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, CodecError> {
 ///         Ok(serde_json::to_vec_pretty(value)?)
 ///     }
 ///
-///     fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+///     fn decode<T: DeserializeOwned>(bytes: &[u8], _: usize) -> Result<T, CodecError> {
 ///         Ok(serde_json::from_slice(bytes)?)
 ///     }
 /// }
@@ -72,9 +76,9 @@ pub trait Codec {
     /// Stored in every entry: 1 to 32 bytes that no other format uses.
     const NAME: &'static str;
 
-    /// Set it for a format that stores values by position, with no names or types. The cache then also records
+    /// Whether the format stores values by position, with no names or types. The cache then also records
     /// the type of every field, so that a changed one is a miss.
-    const IS_POSITIONAL: bool = false;
+    const IS_POSITIONAL: bool;
 
     /// Writes a value.
     ///
@@ -82,22 +86,9 @@ pub trait Codec {
     /// If the format can't hold it. The value is then returned uncached.
     fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, CodecError>;
 
-    /// Reads a value.
+    /// Reads a value. A codec that unpacks must stop at `size_limit` bytes, the cache's `max_value_size`.
     ///
     /// # Errors
-    /// If the bytes aren't a `T`. The entry is then a miss, and gets replaced.
-    fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError>;
-
-    /// What the cache calls, with its `max_value_size`. Override it in a codec that unpacks.
-    ///
-    /// # Errors
-    /// As for [`decode`](Self::decode), and if the bytes would unpack to more than the limit.
-    #[inline]
-    fn decode_within<T: DeserializeOwned>(
-        bytes: &[u8],
-        size_limit: usize,
-    ) -> Result<T, CodecError> {
-        _ = size_limit;
-        Self::decode(bytes)
-    }
+    /// If the bytes aren't a `T`, or would unpack to more than the limit. The entry is then a miss, and gets replaced.
+    fn decode<T: DeserializeOwned>(bytes: &[u8], size_limit: usize) -> Result<T, CodecError>;
 }

@@ -4,16 +4,19 @@
 //!
 //! With `TYPED`, for a positional format, the hash also covers which type each part is decoded as.
 
-use std::{cell::Cell, fmt, ptr};
+use std::{any::type_name, cell::Cell, fmt, mem, ptr};
 
 use serde::de::{
-    self, Deserialize, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess,
-    VariantAccess, Visitor,
+    self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, EnumAccess, Error as _,
+    MapAccess, SeqAccess, VariantAccess, Visitor, value::StrDeserializer,
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::field_probe;
-use crate::protocol::ValueShape;
+use super::{
+    Codec, CodecError,
+    field_probe::{self, SeenStruct},
+};
+use crate::protocol::Shape;
 
 /// A positional format has no limit of its own, and bytes of another type could nest until the stack overflows.
 const MAX_DEPTH: u32 = 200;
@@ -51,6 +54,8 @@ fn hash_and_remember(names: Names, place: &Cell<(Names, u64)>) -> u64 {
 struct Recorder {
     shape: Cell<u64>,
     depth: Cell<u32>,
+    /// The name that the field probe wants read as the next key.
+    probed: Cell<Option<&'static str>>,
 }
 
 impl Recorder {
@@ -60,60 +65,96 @@ impl Recorder {
         let shape = self.shape.get().rotate_left(29).wrapping_add(part);
         self.shape.set(shape.wrapping_mul(0x9e37_79b9_7f4a_7c15));
     }
+
+    /// Each type has a number, which is part of the stored shape.
+    #[inline]
+    fn note_type<const TYPED: bool>(&self, number: u64) {
+        if TYPED {
+            self.add(number);
+        }
+    }
+
+    #[inline]
+    fn enter<E: de::Error>(&self) -> Result<(), E> {
+        if self.depth.replace(self.depth.get() + 1) >= MAX_DEPTH {
+            return Err(E::custom("it is nested too deeply"));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn leave(&self) {
+        self.depth.set(self.depth.get() - 1);
+        self.add(END);
+    }
+
+    #[inline]
+    fn enter_struct(&self, visitor: &'static str, names: Names) {
+        self.add(hash_of(names));
+        self.probed
+            .set(field_probe::meet(SeenStruct { visitor, names }));
+    }
 }
 
-pub(super) struct Decoded<T> {
-    pub value: T,
-    pub shape: ValueShape,
+/// A decoded value.
+pub(crate) struct Shaped<T>(pub T, pub Shape);
+
+#[inline]
+pub(crate) fn read<C: Codec, T: DeserializeOwned>(
+    bytes: &[u8],
+    limit: usize,
+) -> Result<Shaped<T>, CodecError> {
+    if const { C::IS_POSITIONAL } {
+        C::decode(bytes, limit).map(|Positional(shaped)| shaped)
+    } else {
+        C::decode(bytes, limit)
+    }
 }
 
 /// Decodes as `T` does, with any codec, and notes the shape on the way.
-pub(super) struct Recorded<T, const TYPED: bool>(pub Decoded<T>);
-
-impl<'de, T: Deserialize<'de>, const TYPED: bool> Deserialize<'de> for Recorded<T, TYPED> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Shaped<T> {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let recorder = Recorder::default();
-        let value = T::deserialize(Tap::<_, TYPED>(deserializer, &recorder))?;
-        Ok(Self(Decoded {
-            value,
-            shape: ValueShape(recorder.shape.get()),
-        }))
+        record::<_, _, false>(deserializer)
+    }
+}
+
+/// The same, with the types in the shape.
+struct Positional<T>(Shaped<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Positional<T> {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        record::<_, _, true>(deserializer).map(Self)
+    }
+}
+
+#[inline]
+fn record<'de, T: Deserialize<'de>, D: Deserializer<'de>, const TYPED: bool>(
+    deserializer: D,
+) -> Result<Shaped<T>, D::Error> {
+    let recorder = Recorder::default();
+    match T::deserialize(Tap::<_, TYPED>(deserializer, &recorder)) {
+        Ok(value) => Ok(Shaped(value, Shape(recorder.shape.get()))),
+        Err(error) => Err(error),
     }
 }
 
 /// Stands in for one of serde's deserializers, visitors, seeds or accessors, and wraps those that it passes on.
 struct Tap<'r, T, const TYPED: bool>(T, &'r Recorder);
 
-impl<'r, T, const TYPED: bool> Tap<'r, T, TYPED> {
-    #[inline]
-    fn around<U>(&self, inner: U) -> Tap<'r, U, TYPED> {
-        Tap::<_, TYPED>(inner, self.1)
-    }
-
-    /// Each type has a number, which is part of the stored shape.
-    #[inline]
-    fn note_type(&self, number: u64) {
-        if TYPED {
-            self.1.add(number);
+/// Decodes a part that holds others.
+macro_rules! deeper {
+    ($recorder:expr, $decode:expr) => {
+        if const { TYPED } {
+            $recorder.enter::<D::Error>()?;
+            let value = $decode;
+            $recorder.leave();
+            value
+        } else {
+            $decode
         }
-    }
-
-    /// Decodes a part that holds others.
-    #[inline]
-    fn deeper<V, E: de::Error>(self, decode: impl FnOnce(T) -> Result<V, E>) -> Result<V, E> {
-        let Self(inner, Recorder { depth, .. }) = self;
-        if !TYPED {
-            return decode(inner);
-        }
-        if depth.replace(depth.get() + 1) >= MAX_DEPTH {
-            return Err(E::custom("it is nested too deeply"));
-        }
-        let value = decode(inner);
-        depth.set(depth.get() - 1);
-        self.1.add(END);
-        value
-    }
+    };
 }
 
 /// Where a part that holds others ends.
@@ -123,7 +164,7 @@ macro_rules! deserialize_leaves {
     ($($method:ident = $number:literal),*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-            self.note_type($number);
+            self.1.note_type::<TYPED>($number);
             self.0.$method(visitor)
         }
     )*};
@@ -133,9 +174,9 @@ macro_rules! deserialize_containers {
     ($($method:ident($($argument:ident: $type:ty),*) = $number:expr),*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, D::Error> {
-            self.note_type($number);
-            let visitor = self.around(visitor);
-            self.deeper(|inner| inner.$method($($argument,)* visitor))
+            self.1.note_type::<TYPED>($number);
+            let visitor = Tap::<_, TYPED>(visitor, self.1);
+            deeper!(self.1, self.0.$method($($argument,)* visitor))
         }
     )*};
 }
@@ -167,9 +208,9 @@ impl<'de, D: Deserializer<'de>, const TYPED: bool> Deserializer<'de> for Tap<'_,
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.1.add(hash_of(fields));
-        let visitor = self.around(field_probe::unless_probed(visitor, fields)?);
-        self.deeper(|inner| inner.deserialize_struct(name, fields, visitor))
+        self.1.enter_struct(type_name::<V>(), fields);
+        let visitor = Tap::<_, TYPED>(visitor, self.1);
+        deeper!(self.1, self.0.deserialize_struct(name, fields, visitor))
     }
 
     #[inline]
@@ -180,8 +221,8 @@ impl<'de, D: Deserializer<'de>, const TYPED: bool> Deserializer<'de> for Tap<'_,
         visitor: V,
     ) -> Result<V::Value, D::Error> {
         self.1.add(hash_of(variants));
-        let visitor = self.around(visitor);
-        self.deeper(|inner| inner.deserialize_enum(name, variants, visitor))
+        let visitor = Tap::<_, TYPED>(visitor, self.1);
+        deeper!(self.1, self.0.deserialize_enum(name, variants, visitor))
     }
 
     #[inline]
@@ -267,6 +308,12 @@ impl<'de, A: MapAccess<'de>, const TYPED: bool> MapAccess<'de> for Tap<'_, A, TY
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
+        if let Some(name) = self.1.probed.get() {
+            if let Ok(field) = &seed.deserialize(StrDeserializer::<A::Error>::new(name)) {
+                field_probe::answer(&mem::discriminant(field));
+            }
+            return Err(A::Error::custom("probed"));
+        }
         self.0.next_key_seed(Tap::<_, TYPED>(seed, self.1))
     }
 
@@ -324,8 +371,7 @@ impl<'de, A: VariantAccess<'de>, const TYPED: bool> VariantAccess<'de> for Tap<'
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, A::Error> {
-        self.1.add(hash_of(fields));
-        let visitor = field_probe::unless_probed(visitor, fields)?;
+        self.1.enter_struct(type_name::<V>(), fields);
         self.0
             .struct_variant(fields, Tap::<_, TYPED>(visitor, self.1))
     }

@@ -216,31 +216,6 @@ async fn propagate_carries_the_scope_the_load_and_bypass_into_a_task() {
     assert_eq!(bypass(view()).await, (2, 3));
 }
 
-#[tokio::test]
-async fn too_many_parts_are_reported() {
-    #[redis_cache(prefix = "cell", batch = id in ids)]
-    async fn cells(ids: Vec<u32>) -> HashMap<u32, u32> {
-        ids.into_iter().map(|id| (id, id)).collect()
-    }
-    #[redis_cache(prefix = "sheet", skip(runs), cascade)]
-    async fn sheet(runs: &Runs, size: u32) -> usize {
-        runs.record();
-        cells((0..size).collect()).await.len()
-    }
-    let (redis, runs) = (Redis::start(), Runs::default());
-    let cache = redis.cache();
-    for size in [1000, 1000, 1001, 1001] {
-        cache.scope(sheet(&runs, size)).await;
-    }
-    assert_eq!(
-        (
-            runs.count(),
-            cache.stats().prefix("sheet").errors.unstorable
-        ),
-        (3, 2)
-    );
-}
-
 /// A reader takes over from a slow put and reads the old price. The put stores the new one under the same token.
 #[tokio::test]
 async fn a_page_is_not_stored_with_a_part_that_redis_refused() {

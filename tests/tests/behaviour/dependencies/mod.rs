@@ -1,5 +1,8 @@
 //! Entries that go when a tag or another entry does.
 
 mod cascade;
+mod costs;
+mod depends_on;
+mod tag_lists;
 mod tags;
 mod value_tags;

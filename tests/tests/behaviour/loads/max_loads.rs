@@ -13,6 +13,8 @@ use cache_runtime::{Cache, CacheBuilder, ConnectionState, key};
 use tests::{Gate, PATIENT, Redis, Runs, eventually, within};
 use tokio::{task::JoinSet, time};
 
+use crate::support::{Broken, settle};
+
 use crate::support::{HOUR, Table, at_once, connected};
 
 /// Holds its queries at a gate, and notes the most that ran at once.
@@ -201,4 +203,33 @@ async fn cancelled_waiters_and_bodies_free_their_places() {
         within(PATIENT, last).await.unwrap();
         assert_eq!((stuck.queries.count(), later.queries.count()), (1, 1));
     }
+}
+
+#[tokio::test]
+async fn a_prefix_keeps_its_limit_when_its_statistics_are_counted_with_others() {
+    let redis = Redis::start();
+    let cache = redis.builder().max_loads_for("report", 2).build().unwrap();
+    for number in 0..1024 {
+        let load = async || Ok::<_, Broken>(0);
+        cache
+            .get_or_load(&format!("prefix{number}"), key!(1), HOUR, load)
+            .await
+            .unwrap();
+    }
+    let (gate, runs) = (Gate::default(), Runs::default());
+    let load = async || {
+        runs.record();
+        gate.pass().await;
+        Ok::<_, Broken>(0)
+    };
+    let calls = (0..100).map(|id| cache.get_or_load("report", key!(id), HOUR, load));
+    let at_once = async {
+        gate.reached_by(2).await;
+        settle(&cache).await;
+        let at_once = runs.count();
+        gate.open();
+        at_once
+    };
+    let (_, at_once) = tokio::join!(futures_util::future::join_all(calls), at_once);
+    assert_eq!((at_once, cache.stats().prefix("(other)").misses), (2, 100));
 }

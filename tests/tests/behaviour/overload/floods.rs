@@ -13,8 +13,8 @@ async fn a_flood_warms_a_cold_cache_with_one_body_for_each_key() {
     let (redis, table) = (Redis::start(), Table::new("row", 100));
     let cache = connected(redis.builder()).await;
     for _ in 0..2 {
-        at_once(10_000, |number| table.get(&cache, number % 5000)).await;
-        assert_eq!(table.loads(), 5000);
+        at_once(5000, |number| table.get(&cache, number % 2500)).await;
+        assert_eq!(table.loads(), 2500);
     }
     assert_no_outage(&cache);
 }

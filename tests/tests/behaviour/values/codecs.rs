@@ -133,9 +133,8 @@ async fn unpacking_stops_at_the_size_limit() {
     assert_eq!(small.stats().prefix("v").errors.oversized, 1);
 
     let packed = Lz4::<Json>::encode(&"a".repeat(1000)).unwrap();
-    let unpack = |limit| {
-        Lz4::<Json>::decode_within::<String>(&packed, limit).map_err(|error| error.to_string())
-    };
+    let unpack =
+        |limit| Lz4::<Json>::decode::<String>(&packed, limit).map_err(|error| error.to_string());
     assert!(unpack(1002).is_ok() && unpack(1001).unwrap_err().contains("over the limit"));
 }
 
@@ -151,7 +150,7 @@ fn the_compact_formats_keep_their_bytes() {
     );
     let packed = b"\x01\x0c\0\0\0\x20\"a\x01\0\x60aaaaa\"";
     assert_eq!(
-        Lz4::<Json>::decode::<String>(packed).unwrap(),
+        Lz4::<Json>::decode::<String>(packed, 1 << 20).unwrap(),
         "a".repeat(10)
     );
 }

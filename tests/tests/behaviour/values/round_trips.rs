@@ -301,6 +301,7 @@ async fn a_value_that_reads_back_rearranged_is_not_stored() {
     struct Rearranging;
     impl Codec for Rearranging {
         const NAME: &'static str = "rearranging";
+        const IS_POSITIONAL: bool = false;
 
         fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, CodecError> {
             let value = serde_json::to_value(value)?;
@@ -308,7 +309,7 @@ async fn a_value_that_reads_back_rearranged_is_not_stored() {
             Ok(serde_json::to_vec(&pair.map_or(value, |(_, read)| read))?)
         }
 
-        fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+        fn decode<T: DeserializeOwned>(bytes: &[u8], _: usize) -> Result<T, CodecError> {
             Ok(serde_json::from_slice(bytes)?)
         }
     }

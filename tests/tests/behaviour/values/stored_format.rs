@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use cache_runtime::{Options, codec::MessagePack, key};
+use cache_runtime::{Options, key};
 use redis::TypedCommands;
 use serde::{Deserialize, Serialize};
 use tests::Redis;
 
-use crate::support::{Broken, ENTRY, Row};
+use crate::support::{Broken, ENTRY, Row, get};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct User {
@@ -28,39 +28,20 @@ fn number(big_endian: &[u8]) -> u64 {
 }
 
 #[tokio::test]
-async fn format_1_is_read() {
+async fn a_format_1_value_is_a_miss_and_gets_replaced() {
     let redis = Redis::start();
     let header = [b"\x01V", &b"sixteen byte tok"[..], ZERO, NEVER, NEVER].concat();
     let json = [&header[..], b"\0\0\0\0\x04json\0{\"id\":7}"].concat();
-    let packed = [
-        &header[..],
-        b"\0\0\x01\x02\x07msgpack\x02token of tag a..token of tag b..\x81\xa2id\x08",
-    ]
-    .concat();
-    let keys = [
-        ("cache:user:7", &json[..]),
-        ("cache:user:8", &packed),
-        ("tag:a", b"token of tag a.."),
-        ("tag:b", b"token of tag b.."),
-    ];
-    redis.client().mset(&keys).unwrap();
+    redis.client().set("cache:user:7", json).unwrap();
 
     let cache = redis.cache();
-    let miss = async || Err(Broken);
-    assert_eq!(
+    let get = async |loaded| {
         cache
-            .get_or_load("user", key!(7), Options::new(), miss)
-            .await,
-        Ok(User { id: 7 })
-    );
-    let (key, options) = (
-        key!(8).tagged([key!("b"), key!("a")]),
-        Options::new().version(258).codec::<MessagePack>(),
-    );
-    assert_eq!(
-        cache.get_or_load("user", key, options, miss).await,
-        Ok(User { id: 8 })
-    );
+            .get_or_load("user", key!(7), Options::new(), async || loaded)
+            .await
+    };
+    assert_eq!(get(Ok(User { id: 8 })).await, Ok(User { id: 8 }));
+    assert_eq!(get(Err(Broken)).await, Ok(User { id: 8 }));
 }
 
 #[tokio::test]
@@ -98,7 +79,8 @@ async fn leases_are_written_in_format_1_and_values_in_format_2() {
         value[36..],
         [
             &stamp[..],
-            &[0; 9],
+            b"\x04",
+            &[0; 8],
             &100_000_u64.to_be_bytes(),
             b"\0\0\0\0\0\0\0\x0242"
         ]
@@ -162,4 +144,34 @@ async fn format_2_is_read_with_its_dependencies_and_its_older_value() {
         [get(1).await, get(2).await],
         [Ok(User { id: 1 }), Err(Broken)]
     );
+}
+
+/// The sources are 8, because the body has added dependencies. The one dependency is a key that lists the rest.
+#[tokio::test]
+async fn format_2_is_read_with_a_shared_list() {
+    let entry = [
+        &b"\x02Vsixteen byte tok"[..],
+        ZERO,
+        NEVER,
+        NEVER,
+        b"\0\0\0\0\x04json\0\x08",
+        &[0; 16],
+        b"\0\0\0\x1f\0\0\0\x01",
+        b"L\0\x0ccache:row:^1token of a list.7",
+    ]
+    .concat();
+    let list = b"token of a list.T\0\x05tag:atoken of tag a..";
+    for gone in ["tag:a", "cache:row:^1"] {
+        let redis = Redis::start();
+        let keys = [
+            (ENTRY, &entry[..]),
+            ("cache:row:^1", list),
+            ("tag:a", b"token of tag a.."),
+        ];
+        redis.client().mset(&keys).unwrap();
+        let (cache, row) = (redis.cache(), Row::holding(8));
+        assert_eq!(get(&cache, &row).await, Ok(7));
+        redis.run(&["DEL", gone]);
+        assert_eq!(get(&cache, &row).await, Ok(8));
+    }
 }

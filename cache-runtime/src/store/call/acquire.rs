@@ -1,0 +1,158 @@
+//! Asking for leases: the right to store one load's value. Deleting the key takes it away.
+
+use std::slice;
+
+use smallvec::SmallVec;
+
+use super::{
+    keys::{CallKeys, Slot},
+    read,
+};
+use crate::{
+    error::Error,
+    observe::Problem,
+    protocol::{Action, Claim, Entry, Event, FromBody, Outcome, Progress, Purpose, Token},
+    store::{
+        commands,
+        evict::Coverage,
+        tags::{self, TagTokens},
+    },
+    transport::{Frame, Reading},
+};
+
+/// After this many misses in a row, a prefix's next key is probably absent too.
+const LIKELY_MISS: u64 = 8;
+
+#[inline]
+pub(super) fn expects_a_miss(keys: &CallKeys) -> bool {
+    keys.meter.misses_in_a_row() >= LIKELY_MISS && keys.rules.purpose == Purpose::Read
+}
+
+/// Makes a lone key ask for its lease without a read first, where that is safe and cheap. The call must need neither
+/// the server's clock nor a permit.
+pub(super) fn skip_read(keys: &mut CallKeys) {
+    let (store, connection) = (&keys.store, &keys.store.connection);
+    if let [slot] = &mut keys.slots[..]
+        && let key = &slot.location.key
+        && slot.progress == Progress::new(Purpose::Read)
+        && slot.location.tags.is_empty()
+        && store.evictions.coverage([key]) == Coverage::Clear
+        && !connection.is_strict()
+        && connection.is_trusted(key)
+        && !connection.holds_large_value(key)
+        && store.unread_claims.raise(key)
+    {
+        slot.progress = Progress::expecting_a_miss(keys.rules.encoding);
+    }
+}
+
+/// For the keys before `end`.
+pub(super) async fn make_tags(keys: &mut CallKeys, end: usize) {
+    let is_due = |slot: &&mut Slot| slot.action() == Action::MakeTags;
+    let slots: Vec<_> = keys.slots[..end].iter_mut().filter(is_due).collect();
+    let tags = slots.iter().flat_map(|slot| slot.location.tags.clone());
+    let connection = &keys.store.connection;
+    let tokens = TagTokens::ensure(connection, tags.collect()).await;
+    for slot in slots {
+        // A put hasn't read its key.
+        if connection.is_strict() && keys.rules.purpose == Purpose::Put {
+            let eras = tags::eras(connection, slice::from_ref(&slot.location.key)).await;
+            slot.era = eras.ok().and_then(|mut eras| eras.pop()?);
+        }
+        let tokens = tokens.of(&slot.location.tags);
+        let tokens = tokens.inspect_err(|error| keys.meter.report(Problem::Redis, error));
+        let event = tokens.as_deref().map_or(Event::Unreachable, Event::Tags);
+        slot.progress.step(&keys.rules, event);
+    }
+}
+
+/// For the keys before `end`.
+pub(super) async fn acquire(mut keys: CallKeys, end: usize) -> CallKeys {
+    let bid = |(place, slot): (usize, &Slot)| match slot.action() {
+        Action::Acquire(claim) => {
+            let token = claim.token(commands::new_token(slot.era), place);
+            Some((place, claim, token))
+        }
+        _ => None,
+    };
+    let slots = keys.slots[..end].iter().enumerate();
+    let bids: SmallVec<[_; 1]> = slots.filter_map(bid).collect();
+    let leases = bids.iter();
+    let leases = leases.map(|(place, _, token)| (*token, &keys.slots[*place].location.key));
+    let term = keys.store.flights.hold(leases);
+    let commands = bids.iter().map(|(place, claim, token)| {
+        let slot = &keys.slots[*place];
+        let kept = slot.kept().map(|kept| kept.without_older());
+        let (seen, lease) = (
+            (slot.progress.seen(), kept),
+            (*token, slot.progress.stamp()),
+        );
+        commands::acquire(&slot.location.key, *claim, seen, lease, term)
+    });
+    let commands = commands.collect();
+    let replies = keys.store.connection.run(commands).await;
+    for ((place, claim, token), reply) in bids.into_iter().zip(replies) {
+        after_bid(&mut keys, place, (claim, token), reply);
+        if keys.slots[place].action() != Action::RunBody(Some(token)) {
+            keys.store.flights.land(token, Outcome::Abandoned, || None);
+        }
+    }
+    keys
+}
+
+fn after_bid(
+    keys: &mut CallKeys,
+    place: usize,
+    (claim, token): (Claim, Token),
+    reply: Result<Frame, Error>,
+) {
+    let (slot, rules, meter) = (&mut keys.slots[place], &keys.rules, &keys.meter);
+    if claim == Claim::CreateOrRead {
+        keys.store.unread_claims.lower(&slot.location.key);
+    }
+    let event = match (claim, reply) {
+        (Claim::CreateOrRead, Ok(Frame::Text(entry))) => {
+            let reading = Reading {
+                bytes: Some(entry),
+                clock: None,
+                watch: None,
+                era: None,
+                is_trusted: keys.store.connection.is_trusted(&slot.location.key),
+            };
+            return read::learn(
+                slot,
+                reading,
+                (Vec::new(), false),
+                rules,
+                (&keys.store, meter),
+            );
+        }
+        (Claim::Swap, Ok(replaced)) => {
+            slot.entry = replaced.into_text();
+            match slot.entry.as_deref().and_then(Entry::parse) {
+                Some(replaced) => {
+                    if replaced.body.sources.body == FromBody::Something {
+                        keys.store.note_dependent(&slot.location.key);
+                    }
+                    Event::Swapped(token, replaced.head.kind)
+                }
+                None => Event::Granted(token),
+            }
+        }
+        (Claim::CreateOrRead, Ok(Frame::Nil)) | (_, Ok(Frame::Text(_) | Frame::Number(1))) => {
+            Event::Granted(token)
+        }
+        (_, Ok(Frame::Number(2))) => {
+            meter.report(Problem::Undecodable, "the key holds another Redis type");
+            Event::Granted(token)
+        }
+        (_, Ok(_)) => Event::Refused,
+        // The read that follows reports it, if it is more than a refusal to write.
+        (Claim::CreateOrRead, Err(_)) => Event::Unreachable,
+        (_, Err(error)) => {
+            meter.report(Problem::Redis, error);
+            Event::Unreachable
+        }
+    };
+    slot.progress.step(rules, event);
+}

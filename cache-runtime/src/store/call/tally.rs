@@ -1,0 +1,31 @@
+//! Counting and tracing how a call went.
+
+use crate::{
+    error::Error,
+    observe::{Meter, Problem, ReadOutcome, Trace},
+};
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub trace: Option<Box<Trace>>,
+    /// Why a read failed, if one did.
+    pub failure: Option<Error>,
+}
+
+impl Tally {
+    #[inline]
+    pub fn count(&mut self, meter: &Meter, outcome: ReadOutcome) {
+        meter.count(outcome);
+        if let Some(trace) = &mut self.trace {
+            trace.note(outcome);
+        }
+    }
+
+    pub fn note_failure(&mut self, meter: &Meter, error: Error) {
+        meter.report(Problem::Redis, &error);
+        if let (Some(trace), None) = (&self.trace, &self.failure) {
+            trace.note_failure(&error);
+        }
+        self.failure.get_or_insert(error);
+    }
+}

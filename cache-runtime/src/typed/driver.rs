@@ -1,0 +1,250 @@
+//! Taking a call from its start to its end, with no knowledge of its types.
+//!
+//! It is polled rather than awaited, and borrows the values only for each poll. So the function's future is `Send`
+//! whenever its own types are.
+
+use std::{
+    mem,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
+
+#[cfg(feature = "local")]
+use super::local::Keeping;
+use super::{answers::Values, settings::Settings, storable, tiers::Tiers, value::Found};
+use crate::{
+    error::Error,
+    observe::Problem,
+    protocol::{BodyEnd, Purpose},
+    store::{Call, EvictionGuard, Need},
+};
+
+pub(crate) struct Driver {
+    stage: Stage,
+    /// The body has yet to run, and has to unless every key gets a value without it.
+    owes_body: bool,
+}
+
+enum Stage {
+    /// The call leaves the cache out, or had local copies of all its keys.
+    WithoutRedis,
+    Idle(Box<Work>),
+    Waiting(BoxFuture<'static, Box<Work>>),
+}
+
+/// What a call that uses Redis has.
+pub(super) struct Work {
+    pub(super) call: Call,
+    settings: Settings,
+    #[cfg(feature = "local")]
+    pub(super) keeping: Option<Keeping>,
+    /// A put's.
+    pub(super) guard: Option<Box<EvictionGuard>>,
+    /// What to report, if the body failed and an old value may cover that.
+    failure: Option<String>,
+}
+
+/// Why the driver hands back to the function's own code.
+pub(super) enum Handover {
+    RunBody,
+    End,
+}
+
+impl Driver {
+    #[inline]
+    pub(super) fn new(purpose: Purpose, work: Option<Box<Work>>) -> Self {
+        Self {
+            stage: work.map_or(Stage::WithoutRedis, Stage::Idle),
+            owes_body: purpose.is_read() || purpose == Purpose::Put,
+        }
+    }
+
+    #[inline]
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>, values: &mut dyn Values) -> Poll<Handover> {
+        match self.stage {
+            Stage::WithoutRedis if self.owes_body && !values.is_complete() => {
+                Poll::Ready(Handover::RunBody)
+            }
+            Stage::WithoutRedis => Poll::Ready(Handover::End),
+            _ => self.poll_work(cx, values),
+        }
+    }
+
+    fn poll_work(&mut self, cx: &mut Context<'_>, values: &mut dyn Values) -> Poll<Handover> {
+        loop {
+            if let Stage::Waiting(work) = &mut self.stage {
+                self.stage = Stage::Idle(ready!(work.as_mut().poll(cx)));
+            }
+            let Stage::Idle(work) = &mut self.stage else {
+                return Poll::Ready(Handover::End);
+            };
+            match work.call.need() {
+                Need::Progress => self.wait_for(Work::advance),
+                Need::Decoding => work.offer(values),
+                Need::Body => return Poll::Ready(Handover::RunBody),
+                // Some key is unusable.
+                Need::Nothing if self.owes_body && !values.is_complete() => {
+                    return Poll::Ready(Handover::RunBody);
+                }
+                Need::Nothing if work.guard.is_some() => self.wait_for(Work::evict_unless_stored),
+                Need::Nothing => {
+                    work.report_covered_failure(values);
+                    return Poll::Ready(Handover::End);
+                }
+            }
+        }
+    }
+
+    fn wait_for<F: Future<Output = Box<Work>> + Send + 'static>(
+        &mut self,
+        step: impl FnOnce(Box<Work>) -> F,
+    ) {
+        if let Stage::Idle(work) = mem::replace(&mut self.stage, Stage::WithoutRedis) {
+            self.stage = Stage::Waiting(Box::pin(step(work)));
+        }
+    }
+
+    fn work(&mut self) -> Option<&mut Work> {
+        match &mut self.stage {
+            Stage::Idle(work) => Some(work),
+            Stage::WithoutRedis | Stage::Waiting(_) => None,
+        }
+    }
+
+    pub(super) fn poll_body(&mut self, poll: &mut dyn FnMut()) {
+        match self.work() {
+            Some(work) => work.call.poll_body(poll),
+            None => poll(),
+        }
+    }
+
+    /// For a body whose values are in `values` now.
+    pub(super) fn end_with_values(&mut self, values: &mut dyn Values) {
+        self.owes_body = false;
+        let Some(Work { call, settings, .. }) = self.work() else {
+            return;
+        };
+        call.audit(&mut |index, cached| {
+            // It stays so if the body has no value for the key.
+            let mut path = Some("value".to_owned());
+            values.lend(index, &mut |value| {
+                path = storable::difference(value, settings, &cached.bytes, cached.size_limit);
+            });
+            path
+        });
+        call.end_with_values(&mut |index, size_limit, meter| {
+            let mut storable = None;
+            values.lend(index, &mut |value| {
+                storable = storable::storable(value, settings, size_limit, meter);
+            });
+            storable
+        });
+    }
+
+    /// `verdict` is that of `stale_if` or `unless_err`, if the function has one.
+    pub(super) fn end_with_failure(
+        &mut self,
+        values: &dyn Values,
+        verdict: Option<bool>,
+        cause: Option<String>,
+    ) {
+        self.owes_body = false;
+        let Some(work) = self.work() else {
+            return;
+        };
+        let end = match (work.call.purpose() == Purpose::Put, verdict) {
+            (true, Some(true)) => BodyEnd::NothingWritten,
+            (false, Some(false)) => BodyEnd::UncoveredError,
+            _ => BodyEnd::Error,
+        };
+        if let Some(mut guard) = work.guard.take_if(|_| end == BodyEnd::NothingWritten) {
+            guard.dismiss();
+        }
+        // Otherwise the body ran only for the audit, which mustn't turn a hit into a failure.
+        if !values.is_complete() {
+            work.failure = Some(cause.unwrap_or_else(|| "the body returned an error".into()));
+        }
+        work.call.end_without_values(end);
+    }
+
+    /// Turns a hit into its reload, if one is due, and gives the runtime for that.
+    pub(super) fn detach(&mut self) -> Option<Handle> {
+        let runtime = self.work()?.call.detach()?;
+        self.owes_body = false;
+        self.wait_for(async |mut work| {
+            work.call.trace_reload();
+            work
+        });
+        Some(runtime)
+    }
+
+    /// Why a key was unusable or a read failed, if so.
+    pub(super) fn error(&mut self) -> Option<Error> {
+        self.work()?.call.failure().cloned()
+    }
+}
+
+impl Work {
+    #[inline]
+    pub(super) fn new(call: Call, tiers: &Tiers, settings: Settings) -> Self {
+        #[cfg(not(feature = "local"))]
+        let _ = tiers;
+        Self {
+            call,
+            #[cfg(feature = "local")]
+            keeping: Keeping::new(&tiers.copies, &settings),
+            settings,
+            guard: None,
+            failure: None,
+        }
+    }
+
+    async fn advance(mut self: Box<Self>) -> Box<Self> {
+        self.call.advance().await;
+        self
+    }
+
+    fn offer(&mut self, values: &mut dyn Values) {
+        let settings = &self.settings;
+        self.call.offer(&mut |offer| {
+            let found = Found {
+                stored: &offer.value,
+                codec: settings.default_codec,
+                is_audited: offer.is_audited,
+                #[cfg(feature = "local")]
+                keep: &|value| {
+                    _ = self
+                        .keeping
+                        .as_ref()
+                        .map(|keeping| keeping.keep(value, offer));
+                },
+            };
+            let is_accepted = values.accept(offer.index, &found);
+            if !is_accepted && offer.is_last {
+                let cause = format_args!("the entry doesn't read as {}", settings.describe());
+                offer.meter.report(Problem::Undecodable, cause);
+            }
+            is_accepted
+        });
+    }
+
+    async fn evict_unless_stored(mut self: Box<Self>) -> Box<Self> {
+        match self.guard.take() {
+            Some(mut guard) if self.call.is_settled() => guard.dismiss(),
+            Some(guard) if self.failure.is_some() => guard.finish_failed().await,
+            Some(guard) => _ = guard.finish().await,
+            None => {}
+        }
+        self
+    }
+
+    fn report_covered_failure(&mut self, values: &dyn Values) {
+        if let Some(cause) = self.failure.take()
+            && (values.is_complete() || self.call.purpose() == Purpose::ReloadAhead)
+        {
+            self.call.meter().report(Problem::Reload, cause);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Whether a body's value is stored, as which bytes, and for how long.
+
+use std::time::Duration;
+
+use super::{
+    codec::{Outline, TooLarge, Walker, field_probe, lost_fields},
+    settings::{CENTURY, Settings},
+    value::{Closure, Likeness, Value, Verdicts},
+};
+use crate::{
+    observe::{Meter, Problem},
+    protocol::Shape,
+    store::Storable,
+};
+
+/// Redis counts in these, so a shorter TTL stores nothing.
+const MILLISECOND: Duration = Duration::from_millis(1);
+
+enum Refusal {
+    /// An `Err` that generic code passed off as a plain value.
+    IsError,
+    /// Where the trouble is and what it is, with no data.
+    Unfaithful(String),
+    Oversized(usize),
+}
+
+/// The value as it is to be stored, if it is.
+pub(super) fn storable(
+    value: &dyn Value,
+    settings: &Settings,
+    size_limit: usize,
+    meter: &Meter,
+) -> Option<Storable> {
+    let mut verdicts = Verdicts::default();
+    let fresh = freshness(value, settings, &mut verdicts)?;
+    let (problem, cause) = match encode(value, settings, size_limit) {
+        Ok((bytes, shape)) => {
+            meter.note_value_size(bytes.len());
+            value.consult(Closure::ValueTags, &mut verdicts);
+            return Some(Storable {
+                bytes,
+                shape,
+                fresh,
+                stale: settings.stale,
+                tags: verdicts.tags,
+            });
+        }
+        Err(Refusal::IsError) => return None,
+        Err(Refusal::Unfaithful(cause)) => (Problem::Unstorable, format!(": {cause}")),
+        Err(Refusal::Oversized(size)) => (
+            Problem::Oversized,
+            format!(" is {size} bytes; the limit is {size_limit}"),
+        ),
+    };
+    meter.report(problem, settings.describe() + &cause);
+    None
+}
+
+/// The path of the field in which a value differs from a stored one, if it does.
+pub(super) fn difference(
+    value: &dyn Value,
+    settings: &Settings,
+    bytes: &[u8],
+    limit: usize,
+) -> Option<String> {
+    let mut stored = Walker::outlining();
+    value
+        .read_other(settings.default_codec, bytes, limit, &mut stored)
+        .ok()?;
+    stored.outline().difference(&outline(value))
+}
+
+fn freshness(value: &dyn Value, settings: &Settings, verdicts: &mut Verdicts) -> Option<Duration> {
+    value.consult(Closure::Unless, verdicts);
+    // A token's own expiry, or a short life for `None`, may be needed to be right, so those only get shorter.
+    let at_most = |ttl: Duration| ttl.min(settings.forced_ttl.unwrap_or(ttl));
+    let ttl = match settings.ttl {
+        _ if verdicts.is_unwanted => return None,
+        _ if value.is_none() => at_most(settings.none_ttl),
+        None => {
+            value.consult(Closure::Ttl, verdicts);
+            at_most(verdicts.ttl)
+        }
+        // A zero says that this value mustn't be stored.
+        Some(ttl) if ttl < MILLISECOND => return None,
+        Some(ttl) => settings.forced_ttl.unwrap_or(ttl),
+    };
+    let ttl = ttl.min(CENTURY);
+    let jitter = settings.jitter.min(ttl.checked_sub(MILLISECOND)?);
+    if jitter.is_zero() {
+        return Some(ttl);
+    }
+    Some(ttl.saturating_sub(rand::random_range(Duration::ZERO..=jitter)))
+}
+
+/// Decodes what it encodes and compares, which needs no knowledge of any format's weak spots.
+fn encode(
+    value: &dyn Value,
+    settings: &Settings,
+    limit: usize,
+) -> Result<(Vec<u8>, Shape), Refusal> {
+    let failed = |what: &str| {
+        Refusal::Unfaithful(match outline(value).hazard() {
+            Some((path, hazard)) => format!("{what} `{path}`: {hazard}"),
+            None => format!("{what} it"),
+        })
+    };
+    // First, because it refuses nesting that would overflow the stack in the codec.
+    let (mut original, mut copy) = (Walker::new(), Walker::new());
+    value.walk(&mut original);
+    let original = original.totals().map_err(|path| {
+        let cause = "its `Serialize` fails, or it is nested too deeply";
+        Refusal::Unfaithful(format!("serde can't write `{path}`: {cause}"))
+    })?;
+    if original.is_error {
+        return Err(Refusal::IsError);
+    }
+    let bytes = value.write(settings.default_codec);
+    let bytes = bytes.map_err(|_| failed("the codec can't write"))?;
+    if bytes.len() > limit {
+        return Err(Refusal::Oversized(bytes.len()));
+    }
+    let decode =
+        |walker: &mut Walker| value.read_other(settings.default_codec, &bytes, limit, walker);
+    let (other, structs) = field_probe::with_structs(|| decode(&mut copy));
+    let other = other.map_err(|error| match error.downcast_ref() {
+        Some(TooLarge(size)) => Refusal::Oversized(*size),
+        None => failed("the codec can't read back"),
+    })?;
+    if copy.totals().map(|copy| copy.hash) != Ok(original.hash) {
+        let path = difference(value, settings, &bytes, limit);
+        let path = path.as_deref().unwrap_or("value");
+        return Err(Refusal::Unfaithful(format!(
+            "`{path}` doesn't read back the same"
+        )));
+    }
+    if settings.is_lossy || other.likeness == Likeness::Equal {
+        return Ok((bytes, other.shape));
+    }
+    let loss = match lost_fields::find(&structs, &|| outline(value), &|| {
+        drop(decode(&mut Walker::new()));
+    }) {
+        Some(path) => format!("`{path}` is never written, so a hit would lack it"),
+        None if other.likeness == Likeness::Unknown => return Ok((bytes, other.shape)),
+        None => "it reads back unequal, as when a field is skipped, masked or rounded".into(),
+    };
+    Err(Refusal::Unfaithful(
+        loss + "; add the `lossy` option to store it anyway",
+    ))
+}
+
+fn outline(value: &dyn Value) -> Outline {
+    let mut walker = Walker::outlining();
+    value.walk(&mut walker);
+    walker.outline()
+}
