@@ -26,18 +26,18 @@ impl Depth {
 
 /// Implements the traits for a type with `item`, `value` (for the key that was the last item), `field` and `close`.
 macro_rules! serialize_compounds {
-    ($group:ty, Ok = $ok:ty, Error = $error:ty $(, skip_field => $skip:ident)?) => {
+    ($group:ty, Ok = $ok:ty, Error = $error:ty) => {
         $crate::compound::serialize_compounds! { $group, $ok, $error:
             SerializeSeq { serialize_element() => item }
             SerializeTuple { serialize_element() => item }
             SerializeTupleStruct { serialize_field() => item }
             SerializeTupleVariant { serialize_field() => item }
             SerializeMap { serialize_key() => item, serialize_value() => value }
-            SerializeStruct { serialize_field(name) => field $(; $skip)? }
-            SerializeStructVariant { serialize_field(name) => field $(; $skip)? }
+            SerializeStruct { serialize_field(name) => field }
+            SerializeStructVariant { serialize_field(name) => field }
         }
     };
-    ($group:ty, $ok:ty, $error:ty: $($trait:ident { $($method:ident($($name:ident)?) => $own:ident),* $(; $skip:ident)? })*) => {$(
+    ($group:ty, $ok:ty, $error:ty: $($trait:ident { $($method:ident($($name:ident)?) => $own:ident),* })*) => {$(
         impl serde::ser::$trait for $group {
             type Ok = $ok;
             type Error = $error;
@@ -49,11 +49,6 @@ macro_rules! serialize_compounds {
             {
                 self.$own($($name,)? value)
             })*
-
-            $(fn skip_field(&mut self, name: &'static str) -> Result<(), $error> {
-                self.$skip(name);
-                Ok(())
-            })?
 
             #[inline]
             fn end(self) -> Result<$ok, $error> {

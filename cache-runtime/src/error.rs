@@ -56,6 +56,8 @@ pub enum ErrorKind {
     SaleState,
     /// The server or proxy lacks something that this needs, such as a command.
     Unsupported,
+    /// The server can lose writes, so a serial without a checkpoint or a sale without `rebuild` is refused.
+    NotDurable,
 }
 
 impl Error {
@@ -82,6 +84,14 @@ impl Error {
     pub(crate) fn with_unknown_outcome(&self) -> Self {
         Self(Arc::new(Details {
             outcome_unknown: true,
+            ..Details::clone(&self.0)
+        }))
+    }
+
+    /// The same failure, of a question that only prepared a command.
+    pub(crate) fn with_known_outcome(&self) -> Self {
+        Self(Arc::new(Details {
+            outcome_unknown: false,
             ..Details::clone(&self.0)
         }))
     }

@@ -33,6 +33,7 @@
 //! | `admin` | The module of that name: checking a server, and looking into what it holds |
 //! | `cluster`, `sentinel`, `tls` | Redis Cluster, Sentinel and TLS |
 //! | `serial`, `stock`, `codes` | The modules of those names: serial numbers, flash-sale stock, verification codes |
+//! | `sqlx` | A call that is given a sqlx connection in a transaction runs uncached |
 //! | `embedded` | The module of that name: a private server for tests |
 
 // Parts of the core serve a single feature. The build with them all finds what is really dead.
@@ -98,7 +99,7 @@ pub use self::{
     store::{EntryInfo, EntryState, Eviction, EvictionGuard, Shutdown, depends_on},
     transport::{ConnectionState, Login},
     typed::{
-        CacheEntry, Cacheable, Control, Controls, IdMap, Keepable, MaybeNone, Options, bypass,
-        codec, refresh,
+        CacheEntry, Cacheable, Comparable, Control, Controls, IdMap, Keepable, MaybeNone, Options,
+        bypass, codec, refresh,
     },
 };

@@ -5,7 +5,7 @@ use quote::{ToTokens, quote};
 
 use super::{
     key::{key, tagged_key},
-    pieces::{options, prefix},
+    pieces::{defaults, options, prefix},
 };
 use crate::{
     parse::{Declared, OPTIONS_OF_EITHER},
@@ -19,8 +19,9 @@ pub(crate) fn entry(declared: &Declared, plan: &EntryDeclaration) -> TokenStream
         prefix(&plan.prefix, runtime),
         tagged_key(&plan.key, &plan.tags, runtime),
     );
-    let defaults = quote!(#runtime::__private::options_of::<#value>());
-    let options = options(&plan.settings, defaults, runtime, true);
+    let defaults = quote::format_ident!("{}", defaults("options_of", &plan.settings));
+    let defaults = quote!(#runtime::__private::#defaults::<#value>());
+    let options = options(&plan.settings, defaults, runtime);
     // Types are left out, because `&str` and `String` give the same keys.
     let fields = declared.fields.iter().map(|(member, _)| member);
     let (fields, tags) = (

@@ -9,6 +9,7 @@ use super::{
     names::{local, placed_at},
     nesting,
     pieces::{Errors, body, cache_choice, error_rule, output, prefix},
+    transactions,
 };
 use crate::{
     parse::Function,
@@ -22,6 +23,7 @@ use crate::{
 pub(crate) fn evict(plans: &[Eviction], function: Function) -> TokenStream {
     let runtime = &plans[0].common.runtime;
     let (evictions, output_name) = (local("evictions"), local("output"));
+    let refusals = transactions::refuse_borrowed(&function, runtime);
     let additions = plans.iter().map(addition);
     let (output, body) = (
         output(&function, Errors::Returned, runtime),
@@ -30,6 +32,7 @@ pub(crate) fn evict(plans: &[Eviction], function: Function) -> TokenStream {
     function
         .with_last_attribute(nesting::attribute(runtime))
         .with_body(quote! {
+            #refusals
             let #output_name = #output;
             let mut #evictions = #runtime::__private::Evictions::new(&#output_name);
             #(#additions)*

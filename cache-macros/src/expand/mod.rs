@@ -7,6 +7,7 @@ mod key;
 mod names;
 mod nesting;
 mod pieces;
+mod transactions;
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
@@ -22,8 +23,7 @@ use self::{
     key::tagged_key,
     names::{generated_at, local, placed_at},
     pieces::{
-        Errors, body, cache_choice, error_rule, is_output_named, options, output, output_check,
-        site,
+        Errors, body, cache_choice, defaults, error_rule, options, output, output_check, site,
     },
 };
 use crate::{
@@ -69,18 +69,12 @@ struct Named {
 }
 
 impl Named {
-    fn by_text(
-        plan: &Caching,
-        function: &Function,
-        site: TokenStream,
-        defaults: TokenStream,
-        key: TokenStream,
-    ) -> Self {
+    fn by_text(plan: &Caching, site: TokenStream, defaults: TokenStream, key: TokenStream) -> Self {
         let runtime = &plan.common.runtime;
         Self {
             statements: quote!(),
             site,
-            options: options(&plan.settings, defaults, runtime, is_output_named(function)),
+            options: options(&plan.settings, defaults, runtime),
             key,
         }
     }
@@ -90,7 +84,13 @@ fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) ->
     let runtime = &plan.common.runtime;
     let (output_name, call, entry_name) = (local("output"), local("call"), local("entry"));
     let output = output(&function, errors, runtime);
-    let rule = error_rule(plan.error_rule.as_ref(), &quote!(&*), runtime);
+    // A reload in another task needs the rule for its own.
+    let borrow = if plan.copies.is_some() {
+        quote!()
+    } else {
+        quote!(&*)
+    };
+    let rule = error_rule(plan.error_rule.as_ref(), &borrow, runtime);
     let finish = if let Some(copies) = &plan.copies {
         let body = ahead::owning_body(copies, &mut function, runtime);
         quote!(#runtime::__private::finish_ahead(#call, #rule, #output_name, move |()| #body))
@@ -106,9 +106,14 @@ fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) ->
     } = match &plan.naming {
         Naming::Text { prefix, key, tags } => {
             let key = tagged_key(key, tags, runtime);
-            let defaults = output_check("options", &["output"], &function, runtime);
+            let defaults = output_check(
+                &defaults("options", &plan.settings),
+                &["output"],
+                &function,
+                runtime,
+            );
             let site = site(prefix.as_ref(), runtime);
-            Named::by_text(plan, &function, site, defaults, quote!(|| #key))
+            Named::by_text(plan, site, defaults, quote!(|| #key))
         }
         Naming::Typed { entry, own_options } => {
             let checks = own_options
@@ -126,12 +131,14 @@ fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) ->
             Named {
                 statements: quote!(let #entry_name = || #entry; #(#checks)*),
                 site: quote!(#runtime::__private::entry_site(&#entry_name)),
-                options: options(&plan.settings, defaults, runtime, false),
+                options: options(&plan.settings, defaults, runtime),
                 key: quote!(move || #runtime::EntryKey::key(&#entry_name())),
             }
         }
     };
     let cache = cache_choice(&plan.common);
+    let options = transactions::leave_out(options, &function, runtime);
+    let refusals = (kind == Call::Put).then(|| transactions::refuse_borrowed(&function, runtime));
     let begin = match kind {
         Call::Read => quote!(read(#cache, #site, #options, #key)),
         Call::Put => {
@@ -142,6 +149,7 @@ fn single(plan: &Caching, kind: Call, errors: Errors, mut function: Function) ->
     function
         .with_last_attribute(nesting::attribute(runtime))
         .with_body(quote! {
+            #refusals
             let #output_name = #output;
             let #call = {
                 #statements
@@ -217,9 +225,14 @@ fn batch(plan: &Caching, each: &Batch, errors: Errors, function: Function) -> To
     } = match &plan.naming {
         Naming::Text { prefix, key, tags } => {
             let key = tagged_key(key, tags, runtime);
-            let defaults = output_check("batch_options", &["map"], &function, runtime);
+            let defaults = output_check(
+                &defaults("batch_options", &plan.settings),
+                &["map"],
+                &function,
+                runtime,
+            );
             let site = site(prefix.as_ref(), runtime);
-            Named::by_text(plan, &function, site, defaults, quote!(|#element| #key))
+            Named::by_text(plan, site, defaults, quote!(|#element| #key))
         }
         Naming::Typed { entry, own_options } => {
             let (entry_name, id) = (local("entry"), local("id"));
@@ -233,7 +246,7 @@ fn batch(plan: &Caching, each: &Batch, errors: Errors, function: Function) -> To
                     #(#checks)*
                 },
                 site: quote!(#runtime::__private::batch_entry_site(&#entry_name)),
-                options: options(&plan.settings, defaults, runtime, false),
+                options: options(&plan.settings, defaults, runtime),
                 key: quote!(|#id| #runtime::EntryKey::key(&#entry_name(#id))),
             }
         }
@@ -242,6 +255,7 @@ fn batch(plan: &Caching, each: &Batch, errors: Errors, function: Function) -> To
         cache_choice(&plan.common),
         error_rule(plan.error_rule.as_ref(), &quote!(&*), runtime),
     );
+    let options = transactions::leave_out(options, &function, runtime);
     let conversion = conversion(plan, "batch_conversion", "map", &function);
     function.with_last_attribute(nesting::attribute(runtime)).with_body(quote! {
         #keep_mut_used

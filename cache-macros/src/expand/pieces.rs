@@ -66,14 +66,6 @@ pub(super) fn fake_return() -> Ident {
     local("cache_fake_return")
 }
 
-/// Whether the compiler knows the whole return type before it has seen the body.
-pub(super) fn is_output_named(function: &Function) -> bool {
-    !crate::tokens::mentions(
-        &nameable(&function.output),
-        &Ident::new("_", function.output.span()),
-    )
-}
-
 /// With `_` for each `impl Trait`, which an expression can't name.
 fn nameable(ty: &Type) -> Type {
     struct Infer;
@@ -93,7 +85,10 @@ fn nameable(ty: &Type) -> Type {
 pub(super) fn site(name: Option<&Prefix>, runtime: &Path) -> TokenStream {
     let prefix = name.map(|name| prefix(name, runtime)).map_or_else(
         // A closure's name holds its function's path, `Self` type and type arguments.
-        || quote!(OfFunction(::core::any::type_name_of_val(&|| ()))),
+        || quote!(OfFunction(
+            ::core::any::type_name_of_val(&|| ()),
+            &#runtime::__private::Origin { module: ::core::module_path!(), line: ::core::line!(), column: ::core::column!() },
+        )),
         |name| quote!(Named(#name)),
     );
     quote!(#runtime::__private::Site::new(#runtime::__private::Prefix::#prefix))
@@ -146,21 +141,19 @@ pub(super) fn error_rule(rule: Option<&Expr>, borrow: &TokenStream, runtime: &Pa
     quote_spanned!(at_rule=> ::core::option::Option::Some(#borrow #runtime::__private::error_rule(&#output, #rule)))
 }
 
-/// With `compares`, a value whose type has `PartialEq` is stored only if it reads back equal.
-pub(super) fn options(
-    settings: &[Setting],
-    mut defaults: TokenStream,
-    runtime: &Path,
-    compares: bool,
-) -> TokenStream {
-    if compares {
-        let options = local("defaults");
-        defaults = quote!(({
-            use #runtime::__private::equality::*;
-            let #options = #defaults;
-            (&&#runtime::__private::equality_probe(&#options)).apply(#options)
-        }));
+/// The name of the runtime's function that gives the default options. That of `lossy` needs no `PartialEq`.
+pub(super) fn defaults(name: &str, settings: &[Setting]) -> String {
+    if settings
+        .iter()
+        .any(|setting| matches!(setting, Setting::Lossy(_)))
+    {
+        format!("lossy_{name}")
+    } else {
+        name.into()
     }
+}
+
+pub(super) fn options(settings: &[Setting], defaults: TokenStream, runtime: &Path) -> TokenStream {
     settings
         .iter()
         .fold(defaults, |options, setting| match setting {
@@ -168,6 +161,7 @@ pub(super) fn options(
                 let tags = tags(of_value, runtime);
                 quote!(#options.value_tags(|#pattern| ::core::convert::From::from(#tags)))
             }
+            Setting::Lossy(name) => quote!(#options.#name(true)),
             Setting::KnownToDepend => quote!(#options.known_to_depend()),
             Setting::Value(method, value) => quote!(#options.#method(#value)),
             Setting::Codec(codec) => quote!(#options.codec::<#codec>()),

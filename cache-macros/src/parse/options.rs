@@ -50,7 +50,7 @@ pub(crate) const OPTIONS_OF_EITHER: [&str; 10] = [
 ];
 
 /// The options that take no value.
-const FLAGS: [&str; 3] = ["all", "cascade", "lossy"];
+const FLAGS: [&str; 2] = ["all", "lossy"];
 
 impl Attribute {
     fn options(self) -> Vec<&'static str> {
@@ -159,6 +159,10 @@ impl Options {
             (flag, true) if FLAGS.contains(&flag) => {
                 let message = format!("`{name}` takes no value: write it alone");
                 return Err(Error::new(name.span(), message));
+            }
+            ("cascade", false) => {
+                let value = syn::parse_quote!(true);
+                self.expressions.push(Given { name, value });
             }
             ("skip", false) if input.peek(syn::token::Paren) => {
                 let list;

@@ -54,6 +54,9 @@ impl Caching {
 }
 
 pub(crate) fn caching(mut options: Options, function: &Function) -> syn::Result<Caching> {
+    if options.attribute == Attribute::Cache {
+        super::order::refuse_rewritten_body(function)?;
+    }
     let mut scope = Scope::of(function);
     let batch = batch(&mut options, &mut scope)?;
     let naming = match options.take("entry") {

@@ -142,6 +142,9 @@ impl<'a> Scope<'a> {
                 return Err(Error::new(name.span(), message));
             }
         }
+        self.names
+            .iter()
+            .try_for_each(super::secrets::refuse_secret)?;
         Ok(Key(self
             .names
             .iter()

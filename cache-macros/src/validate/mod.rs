@@ -6,6 +6,8 @@ mod declaration;
 mod duration;
 mod eviction;
 mod key;
+mod order;
+mod secrets;
 mod settings;
 
 use syn::{Error, Expr, Path, parse_quote};

@@ -1,7 +1,7 @@
 //! The options that say what to store, and for how long.
 
 use proc_macro2::Ident;
-use syn::{Error, Expr, Pat, Type, parse_quote};
+use syn::{Error, Expr, Pat, Type};
 
 use super::{
     Tags, Time,
@@ -19,6 +19,7 @@ pub(crate) enum Setting {
     Codec(Type),
     /// With the pattern that binds the value.
     ValueTags(Pat, Tags),
+    Lossy(Ident),
     /// The body calls `depends_on` itself.
     KnownToDepend,
 }
@@ -100,10 +101,12 @@ pub(super) fn settings(options: &mut Options) -> syn::Result<Vec<Setting>> {
         |value| tokens::literal(value).is_none_or(|lit| matches!(lit, syn::Lit::Bool(_))),
         "`false`, to leave this entry out. The rate is set on the cache's builder",
     )?);
-    let flags = ["cascade", "lossy"]
-        .into_iter()
-        .filter_map(|flag| options.flag(flag));
-    settings.extend(flags.map(|name| Setting::Value(name, parse_quote!(true))));
+    settings.extend(expression(
+        options.take("cascade"),
+        |value| tokens::literal(value).is_none_or(|lit| matches!(lit, syn::Lit::Bool(_))),
+        "`false`, to keep the entry when one that its body read goes",
+    )?);
+    settings.extend(options.flag("lossy").map(Setting::Lossy));
     settings.extend(
         options
             .take("value_tags")

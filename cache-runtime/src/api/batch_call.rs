@@ -6,7 +6,8 @@ use super::{cache::Cache, private};
 use crate::{
     key::{Prefix, TaggedKey},
     typed::{
-        self, CacheEntry, Cacheable, ErrorRule, Holds, IdMap, MapFunctions, Options, Output, Site,
+        self, CacheEntry, Cacheable, Comparable, ErrorRule, Holds, IdMap, MapFunctions, Options,
+        Output, Site,
     },
 };
 
@@ -38,7 +39,7 @@ impl Cache {
 
     /// A call on many entries with this prefix, with the default options. Each holds an `Option<V>`, so that an id
     /// without a value is cached too.
-    pub fn keys<'a, I, K: Into<TaggedKey>, V: Cacheable, E>(
+    pub fn keys<'a, I, K: Into<TaggedKey>, V: Cacheable + Comparable, E>(
         &'a self,
         prefix: &'a str,
         key_of: impl Fn(&I) -> K + Send + Sync + 'a,

@@ -8,7 +8,7 @@ use crate::{
     limits::check_range,
     observe::Traces,
     store::{AuditSettings, MaxLoads, Store, StoreSettings, ValueSettings},
-    transport::{Access, Connection, ConnectionSettings, Login, Provider, Topology},
+    transport::{Access, Connection, ConnectionSettings, Login, Provider, Strictness, Topology},
     typed::{
         self, TierSettings, Tiers,
         codec::{BuiltInCodec, Json, Transform},
@@ -53,7 +53,7 @@ impl CacheBuilder {
                 // Finding out that a runtime has no I/O driver takes a caught panic.
                 has_lanes: cfg!(panic = "unwind"),
                 grace: Duration::from_secs(1),
-                is_strict: false,
+                strictness: Strictness::WherePossible,
             },
             store: StoreSettings {
                 max_wait: Duration::from_secs(10),
@@ -94,12 +94,17 @@ impl CacheBuilder {
         self
     }
 
-    /// With `true`, an entry or tag from before the server's last restart or promotion is a miss, so neither
-    /// can bring back an evicted value. The cache is cold after each. `false` by default.
+    /// Whether entries, tags and codes from before the server's last restart or failover are void, so that neither can
+    /// bring back an evicted value. By default they are, wherever the server tells its history through `INFO`.
     ///
-    /// It needs `INFO`. Turn it on in every process that shares the entries: a strict cache replaces those of others.
+    /// With `true`, [`ping`](crate::Cache::ping) fails and nothing is cached where it doesn't. Give every process
+    /// that shares the entries the same setting.
     pub fn strict(mut self, is_on: bool) -> Self {
-        self.connection.is_strict = is_on;
+        self.connection.strictness = if is_on {
+            Strictness::Required
+        } else {
+            Strictness::Off
+        };
         self
     }
 

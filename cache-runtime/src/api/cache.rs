@@ -1,8 +1,11 @@
 //! The handle that users hold.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{env, fmt, sync::Arc, time::Duration};
 
-use super::{builder::CacheBuilder, context};
+use super::{
+    builder::CacheBuilder,
+    context::{self, Chosen},
+};
 use crate::{
     error::{Error, ErrorKind},
     key::{EntryKey, Key, Keyspace, Prefix, TaggedKey},
@@ -25,7 +28,7 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Cache(Option<Arc<Tiers>>);
+pub struct Cache(pub(super) Chosen);
 
 impl Cache {
     /// A cache with the default settings. It connects in the background, and needs no runtime.
@@ -36,6 +39,18 @@ impl Cache {
         Self::builder(url).build()
     }
 
+    /// The same, for the URL in the environment variable `REDIS_URL`.
+    ///
+    /// # Errors
+    /// If that isn't set, or is invalid.
+    pub fn from_env() -> Result<Self, Error> {
+        let url = env::var("REDIS_URL")
+            .ok()
+            .filter(|url| !url.trim().is_empty());
+        let message = "the environment variable REDIS_URL isn't set";
+        Self::new(url.ok_or_else(|| Error::new(ErrorKind::InvalidUrl, message))?)
+    }
+
     /// A cache with other settings.
     pub fn builder(url: impl AsRef<str>) -> CacheBuilder {
         CacheBuilder::new(url.as_ref())
@@ -44,18 +59,19 @@ impl Cache {
     /// A cache that does nothing: every call runs its body.
     #[must_use]
     pub const fn disabled() -> Self {
-        Self(None)
+        Self(Chosen::Disabled)
     }
 
-    /// Makes this the process's default cache.
+    /// Makes this the process's default cache. It gets the evictions that were made while there was none.
     ///
     /// # Errors
     /// If one is installed already.
     pub fn install(&self) -> Result<(), Error> {
-        context::install(self.0.clone()).map_err(|_| {
-            let message = "a cache is already installed; use `Cache::scope` or the `cache` option for another";
-            Error::new(ErrorKind::AlreadyInstalled, message)
-        })
+        let message =
+            "a cache is already installed; use `Cache::scope` or the `cache` option for another";
+        context::install(&self.0)
+            .then_some(())
+            .ok_or_else(|| Error::new(ErrorKind::AlreadyInstalled, message))
     }
 
     /// Runs a future with this cache in place of the default. A task that it spawns inherits that only
@@ -80,11 +96,11 @@ impl Cache {
         context::scope(self.0.clone(), future)
     }
 
-    /// The cache in force: the enclosing [`scope`](Self::scope)'s, else the [installed](Self::install) one,
-    /// else one made from `REDIS_URL`, else a [disabled](Self::disabled) one.
+    /// The cache in force: the enclosing [`scope`](Self::scope)'s, else the [installed](Self::install) one.
+    /// Before that it is one that caches nothing, and keeps its evictions for the installed one.
     #[must_use]
     pub fn current() -> Self {
-        context::with_current(|tiers| Self(tiers.cloned()))
+        context::with_current(|chosen| Self(chosen.clone()))
     }
 
     /// Removes one entry, and cancels any load of it that is in flight.
@@ -142,7 +158,7 @@ impl Cache {
 
     /// A guard that collects evictions during a transaction, to be sent after its commit.
     pub fn eviction_guard(&self) -> EvictionGuard {
-        EvictionGuard::new(self.store())
+        self.0.eviction_guard()
     }
 
     /// Delivers pending evictions for at most `limit`, and says what is left. Call it before the process exits.
@@ -221,7 +237,7 @@ impl Cache {
     /// most, until every difference so far has turned out to be a mismatch or not.
     ///
     /// # Panics
-    /// If there was a mismatch, with each one's prefix and field. Also if the audit is off, since nothing could be found.
+    /// If there was a mismatch, with each one's key and field. Also if the audit is off, since nothing could be found.
     pub async fn assert_no_mismatches(&self) {
         let is_on = |store: &&Arc<Store>| {
             store.settings.audit.rate > 0.0 || self.controls().audit_anything()
@@ -258,7 +274,7 @@ impl Cache {
 
     #[inline]
     pub(super) fn tiers(&self) -> Option<&Tiers> {
-        self.0.as_deref()
+        self.0.tiers()
     }
 
     fn store(&self) -> Option<&Arc<Store>> {
@@ -278,7 +294,7 @@ impl CacheBuilder {
     /// # Errors
     /// If the URL or a setting is invalid. Redis being away is no error: see [`Cache::ping`].
     pub fn build(self) -> Result<Cache, Error> {
-        Ok(Cache(Some(self.start()?)))
+        Ok(Cache(Chosen::Enabled(self.start()?)))
     }
 }
 

@@ -1,30 +1,54 @@
 //! Which cache a call uses when it names none.
 
-use std::{
-    env,
-    sync::{Arc, Once, OnceLock},
-};
+use std::sync::{Arc, Once, OnceLock};
 
-use super::builder::CacheBuilder;
 use crate::{
-    store::stack,
+    store::{EvictionGuard, early, stack},
     task_local,
     typed::{self, Tiers},
 };
 
-/// `None` for a disabled cache.
-type Chosen = Option<Arc<Tiers>>;
+/// What a [`Cache`](crate::Cache) stands for.
+#[derive(Clone)]
+pub(super) enum Chosen {
+    Enabled(Arc<Tiers>),
+    Disabled,
+    /// None has been installed yet. Calls run uncached, and evictions wait for it.
+    Awaited,
+}
+
+impl Chosen {
+    #[inline]
+    pub(super) fn tiers(&self) -> Option<&Tiers> {
+        match self {
+            Self::Enabled(tiers) => Some(tiers),
+            Self::Disabled | Self::Awaited => None,
+        }
+    }
+
+    pub(super) fn eviction_guard(&self) -> EvictionGuard {
+        match self {
+            Self::Awaited => EvictionGuard::early(),
+            _ => EvictionGuard::new(self.tiers().map(|tiers| &tiers.store)),
+        }
+    }
+}
 
 static INSTALLED: OnceLock<Chosen> = OnceLock::new();
-static FROM_ENVIRONMENT: OnceLock<Chosen> = OnceLock::new();
 
 tokio::task_local! {
     static SCOPED: Chosen;
 }
 
-/// Gives the cache back if one is installed already.
-pub(super) fn install(cache: Chosen) -> Result<(), Chosen> {
-    INSTALLED.set(cache)
+/// False if one is installed already.
+pub(super) fn install(cache: &Chosen) -> bool {
+    let mut is_first = false;
+    INSTALLED.get_or_init(|| {
+        is_first = true;
+        early::deliver_to(cache.tiers().map(|tiers| &tiers.store));
+        cache.clone()
+    });
+    is_first
 }
 
 pub(super) fn scope<F: Future>(cache: Chosen, future: F) -> impl Future<Output = F::Output> {
@@ -38,7 +62,7 @@ pub(super) fn scope<F: Future>(cache: Chosen, future: F) -> impl Future<Output =
 /// use cache_runtime::{propagate, redis_cache};
 /// # #[redis_cache] async fn header(shop: u32) -> String { String::new() }
 ///
-/// #[redis_cache(prefix = "page", cascade)]
+/// #[redis_cache(prefix = "page")]
 /// async fn page(shop: u32) -> Result<String, tokio::task::JoinError> {
 ///     tokio::spawn(propagate(header(shop))).await
 /// }
@@ -53,37 +77,22 @@ pub(super) fn propagate_scope<F: Future>(future: F) -> impl Future<Output = F::O
 
 /// Lends the cache in force. Cloning the handle would cost a local hit dearly.
 #[inline]
-pub(super) fn with_current<T>(use_it: impl FnOnce(Option<&Arc<Tiers>>) -> T) -> T {
+pub(super) fn with_current<T>(use_it: impl FnOnce(&Chosen) -> T) -> T {
     if SCOPED.try_with(|_| ()).is_ok() {
-        SCOPED.with(|cache| use_it(cache.as_ref()))
+        SCOPED.with(use_it)
     } else {
-        use_it(INSTALLED.get().unwrap_or_else(from_environment).as_ref())
+        use_it(INSTALLED.get().unwrap_or_else(awaited))
     }
 }
 
-fn from_environment() -> &'static Chosen {
+#[cold]
+fn awaited() -> &'static Chosen {
     static WARNING: Once = Once::new();
-    if let Some(cache) = FROM_ENVIRONMENT.get() {
-        return cache;
-    }
-    // An unset variable isn't remembered: a program may load its `.env` file after its first cached call.
-    match env::var("REDIS_URL") {
-        Ok(url) if !url.trim().is_empty() => FROM_ENVIRONMENT.get_or_init(|| {
-            let cache = CacheBuilder::new(&url).start();
-            cache
-                .inspect_err(|error| {
-                    tracing::warn!(%error, "REDIS_URL can't be used, so calls run uncached");
-                })
-                .ok()
-        }),
-        _ => {
-            WARNING.call_once(|| {
-                tracing::warn!(
-                    "no cache is set up, so calls run uncached: call `Cache::new(url)?.install()` \
-                     at start-up, or set REDIS_URL"
-                );
-            });
-            &None
-        }
-    }
+    WARNING.call_once(|| {
+        tracing::warn!(
+            "no cache is set up, so calls run uncached: call `Cache::new(url)?.install()` at start-up, \
+             or `Cache::from_env()?.install()` to read REDIS_URL"
+        );
+    });
+    &Chosen::Awaited
 }

@@ -6,7 +6,7 @@ use super::{cache::Cache, private};
 use crate::{
     error::Error,
     key::{Prefix, TaggedKey},
-    typed::{CacheEntry, Cacheable, Conversion, ErrorRule, Options, Output, Site},
+    typed::{CacheEntry, Cacheable, Comparable, Conversion, ErrorRule, Options, Output, Site},
 };
 
 /// One entry that holds a `T`, with the options of a call whose body may fail with an `E`. From
@@ -48,7 +48,7 @@ impl Cache {
     }
 
     /// A call on the entry with this prefix and key, with the default options.
-    pub fn key<'a, T: Cacheable, E>(
+    pub fn key<'a, T: Cacheable + Comparable, E>(
         &self,
         prefix: &'a str,
         key: impl Into<TaggedKey>,
@@ -142,10 +142,7 @@ impl<T: Send + 'static, E: Send + 'static> EntryCall<'static, T, E> {
     {
         let options = self.options.refresh_ahead(window);
         let read = private::read(Some(&self.cache), self.site, options, || self.key);
-        private::finish_ahead(read, self.stale_if.as_deref(), Output::FALLIBLE, |()| {
-            load()
-        })
-        .await
+        private::finish_ahead(read, self.stale_if, Output::FALLIBLE, |()| load()).await
     }
 }
 

@@ -20,7 +20,7 @@ mod recipient;
 use std::{sync::Arc, time::Duration};
 
 pub use self::outcome::{Issue, Verdict};
-use self::recipient::Recipient;
+use self::recipient::{Recipient, usual_spelling};
 use crate::{Cache, Error, helper::numbers::LIFETIMES, limits::check_range};
 
 /// A cheap handle to the codes of one purpose, such as logging in.
@@ -106,13 +106,22 @@ impl Codes {
 
     /// Makes a code for you to send, in place of the recipient's last one. A refusal changes nothing.
     ///
-    /// Recipients are compared byte for byte, so give each phone number or address in one spelling.
+    /// Spellings of one phone number or address share the limits. The code verifies only this spelling, since another
+    /// may be another account. Spaces around it don't matter.
     ///
     /// # Errors
     /// If the recipient is empty or over 256 bytes, a setting is invalid, or Redis fails. When the
     /// [outcome is unknown](Error::is_outcome_unknown), a send may have been counted and the last code replaced.
     pub async fn issue(&self, recipient: impl AsRef<str>) -> Result<Issue, Error> {
-        Recipient::of(self, recipient.as_ref())?.issue().await
+        let recipient = recipient.as_ref().trim();
+        let (exact, usual) = (Recipient::of(self, recipient)?, usual_spelling(recipient));
+        // The two are in different cluster slots, so this takes a command of its own.
+        if usual != recipient
+            && let Some(refusal) = Recipient::of(self, &usual)?.count_send().await?
+        {
+            return Ok(refusal);
+        }
+        exact.issue().await
     }
 
     /// Checks what the recipient typed. The digits may be of any script, and spaces, dashes and invisible
@@ -126,8 +135,14 @@ impl Codes {
         recipient: impl AsRef<str>,
         typed: impl AsRef<str>,
     ) -> Result<Verdict, Error> {
-        let recipient = Recipient::of(self, recipient.as_ref())?;
-        recipient.verify(typed.as_ref()).await
+        let (given, typed) = (recipient.as_ref(), typed.as_ref());
+        match Recipient::of(self, given.trim())?.verify(typed).await? {
+            // The previous release stored a code under the recipient as it was given.
+            Verdict::NoCode if given != given.trim() => {
+                Recipient::of(self, given)?.verify(typed).await
+            }
+            verdict => Ok(verdict),
+        }
     }
 }
 

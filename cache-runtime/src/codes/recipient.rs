@@ -18,7 +18,7 @@ use crate::{
     helper::{
         check_id,
         clock::{call_with_clock, script_with_clock},
-        new_request_id,
+        durability, new_request_id,
         numbers::{random_digits, request_memory},
         slot_stem,
     },
@@ -49,29 +49,46 @@ impl<'a> Recipient<'a> {
     }
 
     pub(super) async fn issue(&self) -> Result<Issue, Error> {
+        let code: String = random_digits(self.rules.digits).collect();
+        let mut era = self.era().await?;
+        // A durable server loses no write at a restart, so its codes stay good.
+        if !era.is_empty()
+            && durability::finding(self.connection, &self.stem)
+                .await?
+                .risks
+                .is_empty()
+        {
+            era.clear();
+        }
+        let refusal = self.send(&self.digest(&code), &era).await?;
+        Ok(refusal.unwrap_or(Issue::Issued(code)))
+    }
+
+    /// Counts a send that goes to another spelling of this recipient. Gives the refusal, if there is one.
+    pub(super) async fn count_send(&self) -> Result<Option<Issue>, Error> {
+        self.send(&[], "").await
+    }
+
+    async fn send(&self, digest: &[u8], era: &str) -> Result<Option<Issue>, Error> {
         let rules = self.rules;
-        let code: String = random_digits(rules.digits).collect();
         let clock = self.key("clock");
         let issue = ISSUE
             .on(&[&self.key("code"), &self.key("sends"), &clock])
             .arg((new_request_id(), self.memory_ms()))
-            .arg((
-                self.digest(&code),
-                rules.valid_for.as_millis(),
-                rules.max_guesses,
-            ))
+            .arg((digest, rules.valid_for.as_millis(), rules.max_guesses))
             .arg((
                 rules.max_sends,
                 rules.window.as_millis(),
                 rules.pause.as_millis(),
+                era,
             ));
         let (status, wait): (String, u64) =
             call_with_clock(self.connection, &clock, |_| issue.clone()).await?;
         let retry_after = Duration::from_millis(wait);
         match status.as_str() {
-            "issued" => Ok(Issue::Issued(code)),
-            "too many" => Ok(Issue::TooManySends { retry_after }),
-            "too soon" => Ok(Issue::TooSoon { retry_after }),
+            "issued" => Ok(None),
+            "too many" => Ok(Some(Issue::TooManySends { retry_after })),
+            "too soon" => Ok(Some(Issue::TooSoon { retry_after })),
             _ => Err(unknown_format()),
         }
     }
@@ -79,15 +96,26 @@ impl<'a> Recipient<'a> {
     pub(super) async fn verify(&self, typed: &str) -> Result<Verdict, Error> {
         let memory = self.key(&format!("request:{}", new_request_id()));
         let verify = VERIFY.on(&[self.key("code"), memory]);
-        let verify = verify.arg((self.digest(&tidy(typed)), self.memory_ms()));
+        let era = self.era().await?;
+        let verify = verify.arg((self.digest(&tidy(typed)), self.memory_ms(), &*era));
         let verdict: String = self.connection.call_idempotent(verify).await?;
         match verdict.as_str() {
+            // The command may have gone to a server that has restarted since we looked.
+            "accepted" if self.era().await.map_err(|e| e.with_unknown_outcome())? != era => {
+                Ok(Verdict::NoCode)
+            }
             "accepted" => Ok(Verdict::Accepted),
             "wrong" => Ok(Verdict::Wrong),
             "no code" => Ok(Verdict::NoCode),
             "too many" => Ok(Verdict::TooManyGuesses),
             _ => Err(unknown_format()),
         }
+    }
+
+    /// Empty if the cache isn't strict.
+    async fn era(&self) -> Result<String, Error> {
+        let era = self.connection.era(&self.stem).await?;
+        Ok(era.map(|era| era.own.to_string()).unwrap_or_default())
     }
 
     fn key(&self, kind: &str) -> Vec<u8> {
@@ -103,6 +131,26 @@ impl<'a> Recipient<'a> {
         let digest = Sha256::new_with_prefix(&self.stem).chain_update(code);
         digest.finalize().to_vec()
     }
+}
+
+/// The spelling under which a recipient's limits are counted. It may merge two accounts, which only makes the limits stricter.
+pub(super) fn usual_spelling(recipient: &str) -> String {
+    let number: String = tidy(recipient)
+        .chars()
+        .filter(|c| !"()./".contains(*c))
+        .collect();
+    let digits = number
+        .strip_prefix(['+', '＋'])
+        .or(number.strip_prefix("00"))
+        .unwrap_or(&number);
+    if !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return if digits == number {
+            number.clone()
+        } else {
+            format!("+{digits}")
+        };
+    }
+    recipient.to_lowercase()
 }
 
 /// Drops spaces, dashes and invisible marks, and reads the digits of any script as plain ones.

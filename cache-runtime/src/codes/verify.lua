@@ -1,14 +1,15 @@
 -- Judges a guess at a code (see issue.lua). `memory` keeps a verdict that changed something.
 local CODE, MEMORY = 1, 2
-local guess, remember_ms = ARGV[1], ARGV[2]
+local guess, remember_ms, current_era = ARGV[1], ARGV[2], ARGV[3]
 
 local remembered = redis.call('GET', KEYS[MEMORY])
 if remembered then
   return remembered
 end
 
-local format, digest, guesses = unpack(redis.call('HMGET', KEYS[CODE], 'v', 'digest', 'guesses'))
-if not format then
+local format, digest, guesses, era = unpack(redis.call('HMGET', KEYS[CODE], 'v', 'digest', 'guesses', 'era'))
+-- A code from before a restart or a failover may have been used since.
+if not format or era and current_era ~= '' and era ~= current_era then
   return 'no code'
 end
 if format ~= '1' then

@@ -40,12 +40,15 @@ impl Process {
         let data_dir = path::absolute(launch.data_dir.unwrap_or(folder.path()))?;
         fs::create_dir_all(&data_dir)?;
         let log = fs::File::create(folder.path().join("log"))?;
+        // `INFO` shows this name, by which the helpers know a server that is only for tests and demos.
+        let empty_config = folder.path().join("cache-runtime-embedded.conf");
+        fs::write(&empty_config, "")?;
         // Data that is to be kept gets an orderly shutdown.
         let signal = launch.data_dir.map_or("KILL", |_| "TERM");
         let supervisor = Command::new("/bin/sh")
             .args(["-c", include_str!("supervise.sh"), "embedded-redis", signal])
             .args([folder.path(), &program])
-            .args(launch.sentinel_file)
+            .arg(launch.sentinel_file.unwrap_or(&empty_config))
             .args(["--bind", "127.0.0.1", "--port", &launch.port.to_string()])
             .args(["--save", "", "--dir"])
             .arg(data_dir)

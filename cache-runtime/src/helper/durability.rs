@@ -1,98 +1,103 @@
-//! Warning about a server that can lose what the helpers write.
+//! Finding out whether a server can lose what the helpers write.
 
-use std::collections::HashMap;
-
-use super::once::OncePerServer;
-use crate::{
-    Error, ErrorKind,
-    transport::{Command, Connection, FromFrame, Script, ServerInfo},
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
-/// Whether the ACL allows the command in `ARGV`. Trying it would leave a denial in the ACL log.
-static IS_ALLOWED: Script = Script::new(concat!(
-    include_str!("../transport/clock.lua"),
-    "return is_allowed(unpack(ARGV)) and 1 or 0"
-));
+use parking_lot::Mutex;
 
-#[derive(Debug, Default)]
-pub(crate) struct DurabilityCheck(OncePerServer);
+use crate::{
+    Error, ErrorKind,
+    transport::{Command, Connection, FromFrame, ServerInfo},
+};
 
-impl DurabilityCheck {
-    /// Looks at the server that holds `key`, in the background, and warns if it can lose data: once in
-    /// the process for each address and `stake`. Call it after Redis has answered an operation.
-    ///
-    /// `stake` says what a loss would do, as in "serial numbers could repeat".
-    pub(crate) fn start(&self, connection: &Connection, key: &[u8], stake: &'static str) {
-        if self.0.is_first(connection, stake) {
-            let inspection = Inspection {
-                connection: connection.clone(),
-                key: key.to_vec(),
-                stake,
-            };
-            connection.spawn(inspection.run());
+/// How long a server is taken to stay as it was found.
+const FINDING_LASTS: Duration = Duration::from_secs(2);
+
+/// Past this many connections, all findings are forgotten.
+const MAX_FINDINGS: usize = 1024;
+
+/// By the id of the connection. In a cluster, the node that was asked stands for all.
+static FINDINGS: Mutex<BTreeMap<u64, Arc<Finding>>> = Mutex::new(BTreeMap::new());
+
+pub(crate) struct Finding {
+    /// How the server can lose writes, each with its fix.
+    pub(crate) risks: Vec<String>,
+    /// It is this crate's own server, for tests and demos.
+    is_embedded: bool,
+    at: Instant,
+}
+
+/// What is true of the server that holds `key`.
+pub(crate) async fn finding(connection: &Connection, key: &[u8]) -> Result<Arc<Finding>, Error> {
+    let known = FINDINGS.lock().get(&connection.id()).cloned();
+    if let Some(known) = known.filter(|known| known.at.elapsed() < FINDING_LASTS) {
+        return Ok(known);
+    }
+    let finding = Arc::new(Box::pin(inspect(connection, key)).await?);
+    let mut findings = FINDINGS.lock();
+    if findings.len() >= MAX_FINDINGS {
+        findings.clear();
+    }
+    findings.insert(connection.id(), Arc::clone(&finding));
+    Ok(finding)
+}
+
+async fn inspect(connection: &Connection, key: &[u8]) -> Result<Finding, Error> {
+    let mut finding = Finding {
+        risks: Vec::new(),
+        is_embedded: false,
+        at: Instant::now(),
+    };
+    connection.meet_owner_of(key).await?;
+    let info = match ask::<String>(connection, key, Command::new("INFO")).await? {
+        Some(info) => ServerInfo(info),
+        None => {
+            finding
+                .risks
+                .push("it won't say what it keeps (allow `INFO`)".into());
+            return Ok(finding);
         }
+    };
+    let mut fsync_policy = None;
+    if !info.lacks_append_only_file() {
+        let question = Command::new("CONFIG").arg(("GET", "appendfsync"));
+        let settings = ask::<HashMap<String, String>>(connection, key, question).await?;
+        fsync_policy = settings.and_then(|mut settings| settings.remove("appendfsync"));
+        if fsync_policy.is_none() {
+            finding
+                .risks
+                .push("it won't say how often it syncs (allow `CONFIG GET`)".into());
+        }
+    }
+    finding
+        .risks
+        .extend(info.durability_risks(fsync_policy.as_deref()));
+    finding.is_embedded = info.is_embedded();
+    Ok(finding)
+}
+
+/// `None` if the server will never answer that.
+async fn ask<T: FromFrame>(
+    connection: &Connection,
+    key: &[u8],
+    question: Command,
+) -> Result<Option<T>, Error> {
+    if connection.is_proxy() {
+        return Ok(None);
+    }
+    match connection.call_idempotent(question.routed_by(key)).await {
+        Ok(answer) => Ok(Some(answer)),
+        // The helper's own command hasn't been sent, so its outcome is known.
+        Err(error) if error.kind() == ErrorKind::Unavailable => Err(error.with_known_outcome()),
+        Err(_) => Ok(None),
     }
 }
 
-struct Inspection {
-    connection: Connection,
-    key: Vec<u8>,
-    stake: &'static str,
-}
+#[cfg(any(feature = "serial", feature = "stock"))]
+pub(crate) use self::gate::{DurabilityGate, Stake};
 
-impl Inspection {
-    async fn run(self) {
-        let risks = self.risks().await;
-        if !risks.is_empty() {
-            let (address, stake) = (self.connection.address(), self.stake);
-            let risks = risks.join("; ");
-            tracing::warn!("Redis at {address} can lose data, and then {stake}: {risks}");
-        }
-    }
-
-    async fn risks(&self) -> Vec<String> {
-        let Some(info) = self.ask::<String>("INFO", &[]).await else {
-            return Vec::new();
-        };
-        let info = ServerInfo(info);
-        let fsync_policy = if info.lacks_append_only_file() {
-            None
-        } else {
-            self.fsync_policy().await
-        };
-        info.durability_risks(fsync_policy.as_deref())
-    }
-
-    async fn fsync_policy(&self) -> Option<String> {
-        let settings = self.ask::<HashMap<String, String>>("CONFIG", &["GET", "appendfsync"]);
-        settings.await?.remove("appendfsync")
-    }
-
-    /// The server's answer. If there is none, the log says what went unchecked.
-    async fn ask<T: FromFrame>(&self, name: &'static str, arguments: &[&str]) -> Option<T> {
-        let error = match self.call_if_allowed(name, arguments).await {
-            Ok(answer) => return Some(answer),
-            Err(error) => error,
-        };
-        let (address, stake) = (self.connection.address(), self.stake);
-        let command = [&[name], arguments].concat().join(" ");
-        tracing::warn!(
-            %error,
-            "can't check the durability of Redis at {address} without `{command}`; if it loses data, {stake}"
-        );
-        None
-    }
-
-    async fn call_if_allowed<T: FromFrame>(
-        &self,
-        name: &'static str,
-        arguments: &[&str],
-    ) -> Result<T, Error> {
-        let is_allowed = IS_ALLOWED.on(&[&self.key]).arg((name, arguments));
-        if !self.connection.call_idempotent::<bool>(is_allowed).await? {
-            return Err(Error::new(ErrorKind::Refused, "the user's ACL denies it"));
-        }
-        let command = Command::new(name).arg(arguments).routed_by(&self.key);
-        self.connection.call_idempotent(command).await
-    }
-}
+#[cfg(any(feature = "serial", feature = "stock"))]
+mod gate;

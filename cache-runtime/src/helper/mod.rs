@@ -1,7 +1,6 @@
 //! What the serial, stock and code helpers share.
 
 pub(crate) mod clock;
-#[cfg(any(feature = "serial", feature = "stock"))]
 pub(crate) mod durability;
 #[cfg(any(feature = "codes", feature = "serial"))]
 pub(crate) mod numbers;

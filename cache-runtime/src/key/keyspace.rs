@@ -20,15 +20,48 @@ const MAX_TAGS: usize = 32;
 #[doc(hidden)]
 pub enum Prefix<'a> {
     Named(&'a str),
-    /// The `type_name` of a closure inside the function.
-    OfFunction(&'a str),
+    /// The `type_name` of a closure inside the function, and where the function is.
+    OfFunction(&'a str, &'static Origin),
+}
+
+/// Where a function is in the source.
+#[derive(Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Origin {
+    pub module: &'static str,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl Origin {
+    /// Whether the function with this path is inside a block, where a sibling block may have one of the same path.
+    fn is_in_a_block(&self, path: &str) -> bool {
+        // Up to the function or, for a method, its type.
+        let plain = path
+            .trim_start_matches('<')
+            .split(['<', ' '])
+            .next()
+            .unwrap_or_default();
+        let plain = plain.trim_end_matches("::{{closure}}");
+        let is_type = |name: &&str| name.starts_with(char::is_uppercase);
+        let parents = plain.rsplit("::").skip(1).skip_while(is_type);
+        parents.count() > self.module.split("::").count()
+    }
 }
 
 impl<'a> Prefix<'a> {
     #[inline]
     pub(crate) fn text(self) -> &'a str {
-        let (Self::Named(text) | Self::OfFunction(text)) = self;
+        let (Self::Named(text) | Self::OfFunction(text, _)) = self;
         text
+    }
+
+    #[inline]
+    pub(crate) fn origin(self) -> Option<&'static Origin> {
+        match self {
+            Self::Named(_) => None,
+            Self::OfFunction(_, origin) => Some(origin),
+        }
     }
 }
 
@@ -94,6 +127,11 @@ impl Keyspace {
         key
     }
 
+    /// Moves a key that has no namespace into this one.
+    pub(crate) fn adopt(&self, key: &[u8]) -> RedisKey {
+        [self.root.as_bytes(), key].concat().into()
+    }
+
     /// The start of every entry's key.
     pub(crate) fn entries(&self) -> RedisKey {
         RedisKey::from_slice(&self.entries)
@@ -125,7 +163,12 @@ impl Keyspace {
                 return Err(invalid_prefix(name));
             }
             Prefix::Named(name) => text::escape_into(out, name),
-            Prefix::OfFunction(path) => text::path_into(out, path),
+            Prefix::OfFunction(path, origin) => {
+                text::path_into(out, path);
+                if origin.is_in_a_block(path) {
+                    out.extend_from_slice(format!("@{}.{}", origin.line, origin.column).as_bytes());
+                }
+            }
         }
         text::shorten(out, self.entries.len());
         out.push(b':');
@@ -186,7 +229,7 @@ impl Keyspace {
     pub(crate) fn name_of<'a>(&self, prefix: Prefix<'a>) -> Cow<'a, str> {
         match prefix {
             Prefix::Named(name) => name.into(),
-            Prefix::OfFunction(path) => {
+            Prefix::OfFunction(path, _) => {
                 let stem = self.stem(prefix).unwrap_or_default();
                 self.prefix_of(&stem).unwrap_or(path).to_owned().into()
             }

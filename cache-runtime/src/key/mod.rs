@@ -15,7 +15,7 @@ pub(crate) use self::keyspace::{Keyspace, Location, RedisKey};
 pub use self::{
     declared::{CacheTag, Declaration, EntryKey},
     hashed::Hashed,
-    keyspace::Prefix,
+    keyspace::{Origin, Prefix},
     writer::{KeyPart, KeyWriter},
 };
 use crate::Error;

@@ -257,7 +257,6 @@ impl Scenario {
             stale: Duration::from_secs(has_window.into()),
             reload_window: Duration::from_secs(reloads_ahead.into()),
             sources: Sources::NONE,
-            is_inside_put: false,
             timeout: Duration::from_millis(500),
         }
     }

@@ -24,7 +24,10 @@ pub use self::{
     stats::{ErrorCounts, PrefixStats, Stats},
     trace::Traces,
 };
-use crate::key::Declaration;
+use crate::{
+    error::{Error, ErrorKind},
+    key::Declaration,
+};
 
 /// Prefixes can be made at run time. Those past this many are counted together, as `(other)`.
 const MAX_PREFIXES: usize = 1024;
@@ -58,6 +61,7 @@ pub(crate) enum Problem {
     Uncleared,
     Conflict,
     Mismatch,
+    AuditFailure,
 }
 
 impl ReadOutcome {
@@ -65,7 +69,7 @@ impl ReadOutcome {
 }
 
 impl Problem {
-    const NAMES: [&str; 12] = [
+    const NAMES: [&str; 13] = [
         "redis",
         "key",
         "undecodable",
@@ -78,7 +82,16 @@ impl Problem {
         "uncleared",
         "conflict",
         "mismatch",
+        "audit_failure",
     ];
+
+    /// For a command that failed because of Redis, or of the key that it was for.
+    pub(crate) fn of(error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::InvalidInput => Self::Key,
+            _ => Self::Redis,
+        }
+    }
 
     fn consequence(self) -> &'static str {
         match self {
@@ -94,6 +107,9 @@ impl Problem {
             Self::Conflict => "two typed entries declare this prefix differently",
             Self::Mismatch => {
                 "an entry differs from its body's value, so an eviction is missing or the key is too narrow"
+            }
+            Self::AuditFailure => {
+                "a body that ran for the audit has failed, so the caller gets the cached value"
             }
             Self::TooLargeToKeep => {
                 "a value is too large for `local`, so it is read from Redis every time"

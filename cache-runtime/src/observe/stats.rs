@@ -54,6 +54,8 @@ pub struct PrefixStats {
     /// Entries that the [audit](crate::CacheBuilder::audit) found to differ from their body's value, with no
     /// eviction on its way.
     pub mismatches: u64,
+    /// Calls that the audit ran the body for, and whose body failed although the cache had a value.
+    pub audit_failures: u64,
     /// What went wrong. None of it reached a caller.
     pub errors: ErrorCounts,
 }
@@ -68,7 +70,7 @@ pub struct ErrorCounts {
     pub key: u64,
     /// An entry was garbage, of another shape, or of another Redis type.
     pub undecodable: u64,
-    /// The codec couldn't write a value or would have changed it, or the value had too many dependencies.
+    /// The codec couldn't write a value or would have changed it, or what the value depends on couldn't be recorded.
     pub unstorable: u64,
     /// A value was over the size limit.
     pub oversized: u64,
@@ -101,6 +103,7 @@ impl PrefixStats {
             loads: meter.loads.load(Relaxed),
             load_time: Duration::from_micros(meter.load_micros.load(Relaxed)),
             mismatches: problems(Problem::Mismatch),
+            audit_failures: problems(Problem::AuditFailure),
             errors: ErrorCounts {
                 redis: problems(Problem::Redis),
                 key: problems(Problem::Key),

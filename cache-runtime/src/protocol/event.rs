@@ -28,7 +28,7 @@ pub(crate) enum Event<'a> {
     Refused,
     /// `max_loads` bodies are running, so this one would have to wait.
     LimitReached,
-    /// The load that the call waited for gave this.
+    /// The load that the call waited for gave this, or an earlier one in the same recursion did.
     Loaded(&'a Entry<'a>),
     /// It ended without a value, after this long.
     LoadEnded(Outcome, Duration),

@@ -198,9 +198,9 @@ impl Progress {
             (Read | Check(_) | MakeTags | Acquire(_), Event::Unreachable) => self.without_lease(),
 
             (Wait(..), Event::Loaded(_)) if self.seen.awaits_other_version => self.retry(),
-            (Wait(..) | Share, Event::Loaded(entry)) => {
+            (Read | Wait(..) | Share, Event::Loaded(entry)) => {
                 // If a shared value is of no use, there is no going back to Redis.
-                self.has_seen_failure |= self.action == Share;
+                self.has_seen_failure |= matches!(self.action, Read | Share);
                 (self.seen.choice, self.seen.proofs[0]) =
                     (Choice::NONE, Proof::of(entry, rules.sources));
                 self.with_proof(Serve(Served::Awaited))
@@ -208,9 +208,7 @@ impl Progress {
             (Wait(token, _), Event::LoadEnded(outcome, waited)) => {
                 self.after_wait(rules, token, outcome, waited)
             }
-            // After `max_wait`, take the lease from the slow loader. Inside a put, run uncached instead:
-            // that loader may be waiting for us.
-            (Wait(..), Event::WaitTimedOut) if rules.is_inside_put => RunBody(None),
+            // After `max_wait`, take the lease from the slow loader.
             (Wait(..), Event::WaitTimedOut) if self.seen.awaits_other_version => self.claim(),
             (Wait(token, _), Event::WaitTimedOut) => Acquire(Claim::TakeOver(token)),
             (Wait(..) | Share, Event::Alone) => RunBody(None),
@@ -382,6 +380,8 @@ impl Progress {
         match (self.body_end, self.seen.old, self.kept()) {
             (Some(BodyEnd::Value), ..) => Settlement::Store,
             (Some(BodyEnd::NothingWritten), Old::Swapped, _) => Settlement::RestoreReplaced,
+            // The error says that nobody is to have the old value.
+            (Some(BodyEnd::UncoveredError), ..) => Settlement::Discard,
             // Or a deploy whose body fails would remove the other's entries.
             (_, Old::None, Some(kept)) => Settlement::RestoreKept(kept),
             // The body gave something newer, so an old value is outdated.

@@ -18,8 +18,6 @@ pub(crate) struct Rules {
     pub(crate) stale: Duration,
     /// `refresh_ahead`, or zero.
     pub(crate) reload_window: Duration,
-    /// The call is made from the body of a put, at any depth.
-    pub(crate) is_inside_put: bool,
     /// The cache's timeout.
     pub(crate) timeout: Duration,
 }

@@ -25,7 +25,6 @@ const READER: Rules = Rules {
     sources: Sources::NONE,
     stale: Duration::ZERO,
     reload_window: Duration::ZERO,
-    is_inside_put: false,
     timeout: Duration::from_millis(500),
 };
 const STALE_READER: Rules = Rules {
@@ -239,7 +238,7 @@ fn tentative_leases_that_vanish_do_not_count_for_one_timeout() {
 }
 
 #[test]
-fn a_slow_load_is_taken_over_except_from_inside_a_put() {
+fn a_slow_load_is_taken_over() {
     let (slow, successor) = (lease(THEIRS), THEIRS.successor(OURS.short_name()));
     let waits = (found(&slow), Wait(THEIRS, Patience::Single));
     assert_path(
@@ -251,11 +250,6 @@ fn a_slow_load_is_taken_over_except_from_inside_a_put() {
             (found(&lease(successor)), Wait(successor, Patience::Double)),
         ],
     );
-    let inside_put = Rules {
-        is_inside_put: true,
-        ..READER
-    };
-    assert_path(inside_put, &[waits, (WaitTimedOut, RunBody(None))]);
 }
 
 #[test]

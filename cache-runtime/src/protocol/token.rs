@@ -15,8 +15,9 @@ pub(crate) struct Token(pub(crate) [u8; 16]);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ShortName(u32);
 
-/// For a strict cache, the era of the key's server. A token of another era counts as absent.
-pub(crate) type EraBits = Option<u32>;
+/// For a strict cache, the two marks of the era of the key's server. New tokens get the first, and one with neither
+/// counts as absent.
+pub(crate) type EraBits = Option<[u32; 2]>;
 
 const TENTATIVE: u64 = 1 << 63;
 const LAST_QUARTER: u64 = u32::MAX as u64;
@@ -47,13 +48,22 @@ impl Token {
 
     #[inline]
     pub(crate) fn is_of(self, era: EraBits) -> bool {
-        era.is_none_or(|era| self == self.in_era(era))
+        era.is_none_or(|marks| marks.iter().any(|mark| self == self.in_era(*mark)))
     }
 
     /// The token in a tag's key, if it has one that counts.
     #[inline]
     pub(crate) fn of_tag(bytes: &[u8], era: EraBits) -> Option<Self> {
-        Some(Self(bytes.try_into().ok()?)).filter(|token| token.is_of(era))
+        // The application may have a key of the same name. `store/lua/tag_key.lua` has the same rule.
+        let is_printable = |byte: u8| !byte.is_ascii_control() || b"\t\n\r".contains(&byte);
+        let is_text = str::from_utf8(bytes).is_ok_and(|text| text.bytes().all(is_printable));
+        Some(Self(bytes.try_into().ok()?)).filter(|token| !is_text && token.is_of(era))
+    }
+
+    /// Makes sure that it isn't text, so that [`of_tag`](Self::of_tag) takes it.
+    pub(crate) fn for_tag(mut self) -> Self {
+        self.0[1] = 0xff;
+        self
     }
 
     /// Marks a lease as the one beside this value.

@@ -18,6 +18,7 @@ use crate::{
     Error, ErrorKind,
     helper::{
         clock::{call_with_clock, script_with_clock},
+        durability::Stake,
         new_request_id,
         numbers::request_memory,
     },
@@ -117,6 +118,7 @@ impl<'a> Counter<'a> {
     }
 
     pub(super) async fn take(&self, want: Want<'_>) -> Result<(String, Arc<Period>), Error> {
+        self.check_durability().await?;
         let calendar = &self.settings.calendar;
         let mut period = calendar.guess()?;
         let mut block = self.own_at_hand(want, &period);
@@ -126,10 +128,7 @@ impl<'a> Counter<'a> {
             let TakeReply(status, text, number) = self.call(command).await?;
             let is_late = Instant::now() > self.deadline();
             match (status.as_str(), &self.settings.blocks) {
-                ("taken", _) => {
-                    self.check_durability();
-                    return Ok((text, period));
-                }
+                ("taken", _) => return Ok((text, period)),
                 ("full", _) => return Err(self.full(&period, number, want.count())),
                 ("wrong date", _) if is_late => {
                     let message =
@@ -278,10 +277,14 @@ impl<'a> Counter<'a> {
         reserved
     }
 
-    fn check_durability(&self) {
-        if self.settings.blocks.is_none() {
-            let stake = "serial numbers without a checkpoint could repeat";
-            (self.settings.durability).start(self.connection, self.keys.any(), stake);
+    async fn check_durability(&self) -> Result<(), Error> {
+        const STAKE: Stake = Stake {
+            loss: "serial numbers without a checkpoint could repeat",
+            way_out: "give the serial a `checkpoint`",
+        };
+        match (&self.settings.blocks, &self.settings.durability) {
+            (None, Some(gate)) => gate.pass(self.connection, self.keys.any(), &STAKE).await,
+            _ => Ok(()),
         }
     }
 

@@ -13,7 +13,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Numbers are unique while Redis keeps its data. With a [`Checkpoint`] they are unique even when it doesn't.
+//! With a [`Checkpoint`], numbers are unique even when Redis loses data. Without one, the server has to be durable.
 
 mod calendar;
 mod checkpoint;
@@ -40,7 +40,7 @@ use self::{
 };
 use crate::{
     Cache, Error, ErrorKind,
-    helper::{check_id, durability::DurabilityCheck, numbers::LIFETIMES},
+    helper::{check_id, durability::DurabilityGate, numbers::LIFETIMES},
     limits::check_range,
 };
 
@@ -63,7 +63,8 @@ struct SerialSettings {
     calendar: Arc<Calendar>,
     remember_for: Duration,
     blocks: Option<Blocks>,
-    durability: Arc<DurabilityCheck>,
+    /// `None` once data loss is accepted.
+    durability: Option<Arc<DurabilityGate>>,
 }
 
 impl Serial {
@@ -93,7 +94,7 @@ impl Serial {
             pattern,
             remember_for: Duration::from_hours(24),
             blocks: None,
-            durability: Arc::default(),
+            durability: Some(Arc::default()),
         };
         Ok(Self {
             settings: Arc::new(settings),
@@ -144,6 +145,13 @@ impl Serial {
             own: Arc::default(),
         });
         Ok(self)
+    }
+
+    /// Runs without a checkpoint on a server that can lose writes, where numbers may then repeat. Otherwise every
+    /// operation there fails with [`ErrorKind::NotDurable`].
+    pub fn accept_data_loss(mut self) -> Self {
+        Arc::make_mut(&mut self.settings).durability = None;
+        self
     }
 
     /// The same serial with a counter of its own for `scope`. Scopes nest, up to 8 deep. An empty or

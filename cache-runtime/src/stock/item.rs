@@ -6,7 +6,10 @@ use super::sold_out::SoldOut;
 use crate::{
     Cache, Error, ErrorKind,
     helper::{
-        check_id, clock::call_with_clock, durability::DurabilityCheck, new_request_id, slot_stem,
+        check_id,
+        clock::call_with_clock,
+        durability::{DurabilityGate, Stake},
+        new_request_id, slot_stem,
     },
     transport::{Arguments, Command, Connection, FromFrame, Script},
 };
@@ -24,7 +27,7 @@ pub(super) struct Item {
     pub(super) keys: [Vec<u8>; KEYS.len()],
     pub(super) sold_out: Arc<SoldOut>,
     stem: Vec<u8>,
-    durability: DurabilityCheck,
+    durability: DurabilityGate,
 }
 
 impl Item {
@@ -39,7 +42,7 @@ impl Item {
             keys: KEYS.map(|key| [&stem, key.as_bytes()].concat()),
             sold_out: SoldOut::shared(connection.id(), name),
             stem,
-            durability: DurabilityCheck::default(),
+            durability: DurabilityGate::default(),
         })
     }
 
@@ -62,9 +65,7 @@ impl Item {
 
     /// Runs a script that is safe to send twice.
     pub(super) async fn run<T: FromFrame>(&self, script: Command) -> Result<T, Error> {
-        let reply = self.call(|_| script.clone()).await?;
-        self.check_durability();
-        Ok(reply)
+        self.call(|_| script.clone()).await
     }
 
     /// Runs a script that includes `fence.lua`.
@@ -78,8 +79,7 @@ impl Item {
         let keys = [&self.keys, more_keys, &[resent]].concat();
         let command = script.on(&keys).arg(arguments);
         let copy = |number| command.clone().arg(number);
-        let reply = self.call(copy).await;
-        reply.inspect(|_| self.check_durability())
+        self.call(copy).await
     }
 
     /// Runs a fenced script that may end a sell-out, which this process then sees at once.
@@ -94,10 +94,14 @@ impl Item {
         reply
     }
 
-    pub(super) fn check_durability(&self) {
-        let stake = "stock could be sold twice";
+    pub(super) async fn check_durability(&self) -> Result<(), Error> {
+        const STAKE: Stake = Stake {
+            loss: "stock could be sold twice",
+            way_out: "open the sale from your database with `rebuild`",
+        };
         self.durability
-            .start(self.connection(), &self.keys[0], stake);
+            .pass(self.connection(), &self.keys[0], &STAKE)
+            .await
     }
 }
 

@@ -64,6 +64,7 @@ const MAX_UNITS: u64 = 1_000_000_000_000;
 pub struct Stock {
     store: Result<Arc<Item>, Error>,
     terms: SaleTerms,
+    accepts_data_loss: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +80,7 @@ impl Stock {
     pub fn new(cache: &Cache, name: impl AsRef<str>) -> Self {
         Self {
             store: Item::new(cache, name.as_ref()).map(Arc::new),
+            accepts_data_loss: false,
             terms: SaleTerms {
                 per_buyer: None,
                 hold: None,
@@ -107,6 +109,14 @@ impl Stock {
     #[must_use]
     pub fn remember_for(mut self, time: Duration) -> Self {
         self.terms.memory = time;
+        self
+    }
+
+    /// Lets [`load`](Self::load) and [`replace`](Self::replace) open a sale on a server that can lose writes, where
+    /// units may then sell twice.
+    #[must_use]
+    pub fn accept_data_loss(mut self) -> Self {
+        self.accepts_data_loss = true;
         self
     }
 

@@ -72,7 +72,7 @@ impl Sale {
     }
 
     /// The units sold, if the whole sale is within the limits.
-    fn checked(&self) -> Result<u64, Error> {
+    pub(super) fn checked(&self) -> Result<u64, Error> {
         check_range("the generation", self.generation, 0..=MAX_GENERATION)?;
         let mut total = self.remaining;
         for (buyer, units) in &self.buyers {

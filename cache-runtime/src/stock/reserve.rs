@@ -112,7 +112,6 @@ impl<'a> Order<'a> {
         let request = new_request_id();
         let reply = self.send(store, id.as_ref().unwrap_or(&request), &request);
         let reply = reply.await?;
-        store.check_durability();
         let answer = self.read(&reply, id.unwrap_or(request))?;
         match answer {
             Reserve::SoldOut => store.sold_out.note(asked),

@@ -43,10 +43,10 @@ impl Stock {
     /// [`rebuild`](Self::rebuild) to go on from what the database knows.
     ///
     /// # Errors
-    /// If the units exceed 10¹², a setting is outside its limits, or Redis is away.
+    /// If the units exceed 10¹², a setting is outside its limits, or Redis is away. Also if the server
+    /// [can lose writes](ErrorKind::NotDurable), unless you [accept that](Self::accept_data_loss).
     pub async fn load(&self, units: u64) -> Result<bool, Error> {
-        let sale = Sale::new(0, units);
-        self.install("load", &new_request_id(), &sale).await
+        self.install_afresh("load", units).await
     }
 
     /// Opens a new sale of the next generation, in which every buyer starts afresh.
@@ -56,9 +56,18 @@ impl Stock {
     /// # Errors
     /// As for [`load`](Self::load).
     pub async fn replace(&self, units: u64) -> Result<(), Error> {
+        self.install_afresh("replace", units).await.map(drop)
+    }
+
+    /// For a sale that only Redis knows.
+    async fn install_afresh(&self, action: &str, units: u64) -> Result<bool, Error> {
         let sale = Sale::new(0, units);
-        self.install("replace", &new_request_id(), &sale).await?;
-        Ok(())
+        sale.checked()?;
+        self.terms.checked()?;
+        if !self.accepts_data_loss {
+            self.store()?.check_durability().await?;
+        }
+        self.install(action, &new_request_id(), &sale).await
     }
 
     /// Adds units to the open sale.

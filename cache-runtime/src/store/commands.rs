@@ -8,11 +8,11 @@ use crate::{
 };
 
 macro_rules! script {
-    ($file:literal) => {
+    ($($file:literal),+) => {
         Script::new(concat!(
             include_str!("../transport/clock.lua"),
             include_str!("lua/entry.lua"),
-            include_str!(concat!("lua/", $file))
+            $(include_str!(concat!("lua/", $file))),+
         ))
     };
 }
@@ -23,8 +23,9 @@ static STORE: Script = script!("store.lua");
 static RELEASE: Script = script!("release.lua");
 static RESTORE: Script = script!("restore.lua");
 static DROP_LIST: Script = script!("drop_list.lua");
-static TAG: Script = script!("tag.lua");
-static EXTEND_TAG: Script = script!("extend_tag.lua");
+static TAG: Script = script!("tag_key.lua", "tag.lua");
+static EXTEND_TAG: Script = script!("tag_key.lua", "extend_tag.lua");
+static EVICT_TAG: Script = script!("tag_key.lua", "evict_tag.lua");
 
 /// How far a tag outlives its entries. One that expires early only causes misses.
 const TAG_MARGIN: Duration = Duration::from_hours(1);
@@ -38,7 +39,7 @@ pub(crate) fn new_token(era: EraBits) -> Token {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let micros = since_epoch.as_micros().try_into().unwrap_or(0);
     let token = Token::new(rand::random(), micros);
-    era.map_or(token, |era| token.in_era(era))
+    era.map_or(token, |[mark, _]| token.in_era(mark))
 }
 
 /// `seen` is how the key began when it was read. `kept` is a value from that reading that is to stay.
@@ -120,9 +121,16 @@ pub(crate) fn drop_list(key: &[u8], token: Token) -> Command {
 
 /// With an era, a token of another era is replaced.
 pub(crate) fn ensure_tag(tag: &[u8], era: EraBits) -> Command {
-    let (token, checks_era) = (new_token(era), u8::from(era.is_some()));
+    let marks = era.map(|marks| marks.map(u32::to_be_bytes));
+    let marks = marks.as_ref().map_or(&[][..], |marks| marks.as_flattened());
+    let token = new_token(era).for_tag();
     TAG.on_each(tag)
-        .arg((&token.0[..], millis(TAG_MARGIN), checks_era))
+        .arg((&token.0[..], millis(TAG_MARGIN), marks))
+}
+
+/// Leaves a key that the cache didn't write.
+pub(crate) fn evict_tag(tag: &[u8]) -> Command {
+    EVICT_TAG.on_each(tag)
 }
 
 /// Keeps a tag for longer than an entry that lives this long.

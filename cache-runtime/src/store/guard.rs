@@ -3,6 +3,7 @@
 use std::{fmt, mem, sync::Arc};
 
 use super::{
+    early,
     evict::{TAGS, Victim, unlink_keys, unlink_stem},
     shared::Store,
 };
@@ -19,7 +20,7 @@ pub enum Eviction {
     /// Redis has carried it out.
     Delivered,
     /// Redis is away or refused it. It is sent again until it arrives, and meanwhile this cache doesn't
-    /// read what it covers.
+    /// read what it covers. Before any cache is [installed](crate::Cache::install), it waits for that.
     Queued,
     /// It went nowhere, because the cache is [disabled](crate::Cache::disabled). Other processes keep the entry.
     Disabled,
@@ -47,8 +48,10 @@ pub enum Eviction {
 /// ```
 #[must_use = "dropping the guard evicts at once, before any commit"]
 pub struct EvictionGuard {
-    /// `None` for a disabled cache.
+    /// `None` for a disabled cache, and before there is one.
     store: Option<Arc<Store>>,
+    /// Its evictions are for the cache that will be installed.
+    is_early: bool,
     keys: Vec<RedisKey>,
     stems: Vec<RedisKey>,
     first_error: Option<Error>,
@@ -65,11 +68,19 @@ impl EvictionGuard {
     pub(crate) fn new(store: Option<&Arc<Store>>) -> Self {
         Self {
             store: store.cloned(),
+            is_early: false,
             keys: Vec::new(),
             stems: Vec::new(),
             first_error: None,
             commit: Commit::MayFollow,
         }
+    }
+
+    /// For a process that has no cache yet.
+    pub(crate) fn early() -> Self {
+        let mut guard = Self::new(None);
+        guard.is_early = true;
+        guard
     }
 
     /// Adds one entry, as [`Cache::evict`](crate::Cache::evict) takes it.
@@ -136,6 +147,7 @@ impl EvictionGuard {
 
     pub(crate) fn has_cache_of(&self, other: &Self) -> bool {
         self.store.as_ref().map(Arc::as_ptr) == other.store.as_ref().map(Arc::as_ptr)
+            && self.is_early == other.is_early
     }
 
     fn locate(
@@ -143,12 +155,15 @@ impl EvictionGuard {
         prefix: &str,
         name: impl FnOnce(&Keyspace) -> Result<RedisKey, Error>,
     ) -> Option<RedisKey> {
-        let store = self.store.as_ref()?;
-        let note = |error: Error| {
-            store.meters.of(prefix).report(Problem::Key, &error);
-            self.first_error.get_or_insert(error);
+        let located = match &self.store {
+            Some(store) => name(&store.keyspace)
+                .inspect_err(|error| store.meters.of(prefix).report(Problem::Key, error)),
+            None if self.is_early => name(&Keyspace::default()),
+            None => return None,
         };
-        name(&store.keyspace).map_err(note).ok()
+        located
+            .map_err(|error| _ = self.first_error.get_or_insert(error))
+            .ok()
     }
 
     fn victims(&self) -> impl Iterator<Item = Victim> {
@@ -159,14 +174,19 @@ impl EvictionGuard {
     /// Each eviction stays in the guard while it is on the way, so a cancellation queues it.
     async fn send(&mut self) -> Eviction {
         let (Some(store), mut eviction) = (&self.store, Eviction::Delivered) else {
-            return Eviction::Disabled;
+            // An early guard hands its evictions on when it is dropped.
+            return if self.is_early {
+                Eviction::Queued
+            } else {
+                Eviction::Disabled
+            };
         };
         let mut report = |key: &[u8], error: &Error| {
             let prefix = store.keyspace.prefix_of(key).unwrap_or(TAGS);
             store.meters.of(prefix).report(Problem::Eviction, error);
             eviction = Eviction::Queued;
         };
-        let results = unlink_keys(&store.connection, &self.keys).await;
+        let results = unlink_keys(&store.connection, &store.keyspace, &self.keys).await;
         let (mut undelivered, mut failure) = (Vec::new(), None);
         for (key, result) in mem::take(&mut self.keys).into_iter().zip(results) {
             if let Err(error) = result {
@@ -179,7 +199,13 @@ impl EvictionGuard {
         }
         while let Some(stem) = self.stems.first().cloned() {
             let mut scan = store.evictions.new_scan();
-            let result = Box::pin(unlink_stem(&store.connection, &stem, &mut scan.sweep)).await;
+            let result = Box::pin(unlink_stem(
+                &store.connection,
+                &store.keyspace,
+                &stem,
+                &mut scan.sweep,
+            ))
+            .await;
             match result {
                 Ok(()) => {}
                 Err(error) if error.kind() == ErrorKind::Unsupported => {
@@ -199,6 +225,9 @@ impl EvictionGuard {
 
 impl Drop for EvictionGuard {
     fn drop(&mut self) {
+        if self.is_early {
+            early::add(self.victims());
+        }
         if let Some(store) = &self.store
             && self.victims().next().is_some()
         {

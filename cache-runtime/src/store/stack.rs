@@ -2,7 +2,7 @@
 
 use std::{iter, sync::Arc};
 
-use super::dependencies::Collector;
+use super::{dependencies::Collector, repeats::Repeats};
 use crate::{
     key::{Key, RedisKey},
     transport::RedisKeys,
@@ -20,6 +20,7 @@ pub(super) struct RunningBody {
     /// Some of its keys are hits, which it runs for only to be compared with.
     pub(super) is_audit: bool,
     pub(super) collector: Collector,
+    pub(super) repeats: Repeats,
     pub(super) below: Option<Arc<RunningBody>>,
 }
 
@@ -27,8 +28,6 @@ pub(super) struct RunningBody {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Nesting {
     pub(crate) depth: usize,
-    /// One of them is a put's.
-    pub(crate) is_in_put: bool,
     /// One of them counts towards `max_loads`.
     pub(super) has_permit: bool,
 }
@@ -66,6 +65,21 @@ pub fn depends_on(tag: impl Into<Key>) {
 }
 
 impl RunningBody {
+    /// Of this body and those around it, the outermost that follows the reads of this connection and loads keys under
+    /// this stem.
+    pub(super) fn outermost_under(
+        self: &Arc<Self>,
+        connection: u64,
+        stem: &[u8],
+    ) -> Option<Arc<Self>> {
+        let bodies = iter::successors(Some(self), |body| body.below.as_ref());
+        let is_under = |body: &&Arc<Self>| {
+            body.collector.follows_reads_of == Some(connection)
+                && body.keys.first().is_some_and(|key| key.starts_with(stem))
+        };
+        bodies.filter(is_under).last().cloned()
+    }
+
     /// The calls that `poll` makes are inside this body.
     pub(super) fn enter(self: &Arc<Self>, poll: &mut dyn FnMut()) {
         TOP.sync_scope(Arc::clone(self), poll);

@@ -6,27 +6,13 @@ use super::commands;
 use crate::{
     error::Error,
     key::RedisKey,
-    protocol::{EraBits, Token},
-    transport::{self, Connection, Frame, ReadMode, Reading},
+    protocol::Token,
+    transport::{self, Commands, Connection, Era, Frame, Reading},
 };
 
 #[inline]
 pub(super) fn token_of(tag: &Reading) -> Option<Token> {
     Token::of_tag(tag.bytes.as_deref()?, tag.era_bits())
-}
-
-/// The era for a new token under each key. Only a strict cache has to ask Redis. An era that has just ended only
-/// causes a miss.
-pub(super) async fn eras(
-    connection: &Connection,
-    keys: &[RedisKey],
-) -> Result<Vec<EraBits>, Error> {
-    if !connection.is_strict() {
-        return Ok(vec![None; keys.len()]);
-    }
-    let readings = connection.read_heads(keys.into(), ReadMode::Plain).await;
-    let era = |reading: Result<Reading, Error>| Ok(reading?.era_bits());
-    readings.into_iter().map(era).collect()
 }
 
 /// The tokens of some tags, each with its server's clock as [`Token::is_older_than`] takes it.
@@ -37,20 +23,24 @@ impl TagTokens {
     pub(super) async fn ensure(connection: &Connection, mut tags: Vec<RedisKey>) -> Self {
         tags.sort_unstable();
         tags.dedup();
-        let eras = match eras(connection, &tags).await {
-            Ok(eras) => eras,
-            Err(error) => return Self(tags.into_iter().map(|t| (t, Err(error.clone()))).collect()),
-        };
-        let ensure = |(tag, era): (&RedisKey, _)| commands::ensure_tag(tag, era);
-        let commands = tags.iter().zip(eras).map(ensure).collect();
-        let token_and_clock = |reply: Frame| {
-            let reply = reply.into_text()?;
-            let (token, now) = reply.split_last_chunk()?;
-            Some((Token::of_tag(token, None)?, u32::from_be_bytes(*now)))
-        };
-        let replies = connection.run(commands).await.into_iter();
-        let tokens = replies.map(|r| token_and_clock(r?).ok_or_else(transport::missing_reply));
-        Self(tags.into_iter().zip(tokens).collect())
+        let (mut tokens, mut asked, mut commands) = (BTreeMap::new(), Vec::new(), Commands::new());
+        for tag in tags {
+            // An era that has just ended only causes a miss.
+            match connection.era(&tag).await {
+                Ok(era) => {
+                    commands.push(commands::ensure_tag(&tag, era.map(Era::marks)));
+                    asked.push(tag);
+                }
+                Err(error) => _ = tokens.insert(tag, Err(error)),
+            }
+        }
+        let replies = connection.run(commands).await;
+        tokens.extend(
+            asked
+                .into_iter()
+                .zip(replies.into_iter().map(|reply| token_and_clock(reply?))),
+        );
+        Self(tokens)
     }
 
     pub(super) fn of(&self, tags: &[RedisKey]) -> Result<Vec<Token>, Error> {
@@ -67,4 +57,17 @@ impl TagTokens {
         let known = self.0.get(tag).cloned();
         known.unwrap_or_else(|| Err(transport::missing_reply()))
     }
+}
+
+fn token_and_clock(reply: Frame) -> Result<(Token, u32), Error> {
+    let Some(reply) = reply.into_text() else {
+        return Err(Error::invalid_input(
+            "a tag's key holds something that the cache didn't write; give the cache a `namespace`, or the tag another name",
+        ));
+    };
+    let (token, now) = reply
+        .split_last_chunk()
+        .ok_or_else(transport::missing_reply)?;
+    let token = Token::of_tag(token, None).ok_or_else(transport::missing_reply)?;
+    Ok((token, u32::from_be_bytes(*now)))
 }

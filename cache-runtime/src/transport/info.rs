@@ -7,10 +7,20 @@ pub(super) fn field<'a>(reply: &'a str, name: &str) -> Option<&'a str> {
 }
 
 /// A whole reply.
-#[cfg(any(feature = "admin", feature = "serial", feature = "stock"))]
+#[cfg(any(
+    feature = "admin",
+    feature = "codes",
+    feature = "serial",
+    feature = "stock"
+))]
 pub(crate) struct ServerInfo(pub(crate) String);
 
-#[cfg(any(feature = "admin", feature = "serial", feature = "stock"))]
+#[cfg(any(
+    feature = "admin",
+    feature = "codes",
+    feature = "serial",
+    feature = "stock"
+))]
 impl ServerInfo {
     pub(crate) fn field(&self, name: &str) -> Option<&str> {
         field(&self.0, name)
@@ -18,6 +28,12 @@ impl ServerInfo {
 
     pub(crate) fn lacks_append_only_file(&self) -> bool {
         self.field("aof_enabled") == Some("0")
+    }
+
+    /// Whether `embedded::Server` started it.
+    pub(crate) fn is_embedded(&self) -> bool {
+        self.field("config_file")
+            .is_some_and(|path| path.ends_with("/cache-runtime-embedded.conf"))
     }
 
     /// How the server can lose data, each with its fix. `INFO` doesn't show `appendfsync`, so the caller gives that.
@@ -37,6 +53,15 @@ impl ServerInfo {
             risks.push(format!(
                 "`maxmemory-policy {policy}` drops keys when memory is full (set `noeviction`)"
             ));
+        }
+        if self
+            .field("connected_slaves")
+            .is_some_and(|count| count != "0")
+        {
+            risks.push(
+                "a failover to its replica loses the last writes (no setting prevents that)"
+                    .to_owned(),
+            );
         }
         risks
     }

@@ -39,13 +39,19 @@ use tokio::task::JoinHandle;
 
 #[cfg(feature = "admin")]
 pub(crate) use self::failure::parse;
-#[cfg(any(feature = "admin", feature = "serial", feature = "stock"))]
+#[cfg(any(
+    feature = "admin",
+    feature = "codes",
+    feature = "serial",
+    feature = "stock"
+))]
 pub(crate) use self::info::ServerInfo;
 #[cfg(feature = "stock")]
 pub(crate) use self::wire::Arguments;
 use self::{background::Background, pipe::Extent, route::Route, tracking::Tracker};
 pub(crate) use self::{
     background::Finishing,
+    era::{Era, Strictness},
     failure::missing_reply,
     login::Provider,
     pipe::{CHUNK, Commands, HEAD, ReadMode, Reading, Readings, RedisKeys, Replies},
@@ -101,7 +107,7 @@ impl Connection {
         let settings = ConnectionSettings {
             timeout: self.timeout() + block,
             has_lanes: false,
-            is_strict: false,
+            strictness: Strictness::Off,
             ..self.0.settings
         };
         Self(Arc::new(ConnectionParts {
@@ -126,10 +132,35 @@ impl Connection {
         self.0.settings.timeout
     }
 
-    /// Whether every reading has the server's era.
-    #[inline]
-    pub(crate) fn is_strict(&self) -> bool {
-        self.0.settings.is_strict
+    /// That of the key's server, as a [`Reading`] would give it now. The error comes at once, if it isn't connected.
+    pub(crate) fn known_era(&self, key: &[u8]) -> Result<Option<Era>, Error> {
+        self.0.route.history(key).ok_or_else(missing_reply)?.era()
+    }
+
+    /// The same, and it waits for a connection that is on its way.
+    pub(crate) async fn era(&self, key: &[u8]) -> Result<Option<Era>, Error> {
+        if self.0.settings.strictness == Strictness::Off {
+            return Ok(None);
+        }
+        self.meet_owner_of(key).await?;
+        self.known_era(key)
+    }
+
+    /// Waits until it is known what kind of server has the key.
+    pub(crate) async fn meet_owner_of(&self, key: &[u8]) -> Result<(), Error> {
+        if self.0.route.history(key).is_some() {
+            return Ok(());
+        }
+        let answer = Box::pin(self.call::<()>(Command::new("PING").routed_by(key))).await;
+        match (answer, self.state()) {
+            (Err(error), _) => Err(error.with_known_outcome()),
+            (Ok(()), ConnectionState::Disconnected(defect))
+                if self.0.route.history(key).is_none() =>
+            {
+                Err(defect)
+            }
+            (Ok(()), _) => Ok(()),
+        }
     }
 
     pub(crate) fn state(&self) -> ConnectionState {
@@ -233,17 +264,6 @@ impl Connection {
             }
         }
         Err(error)
-    }
-
-    /// Deletes every key that starts with `stem`, on every primary. The stem holds no pattern syntax.
-    ///
-    /// After an error, calling this again with the same `sweep` goes on where it stopped.
-    pub(crate) async fn unlink_all(&self, stem: &[u8], sweep: &mut Sweep) -> Result<(), Error> {
-        let unlink_page = |keys: Vec<Vec<u8>>| async move {
-            let replies = self.run_for_each("UNLINK", &keys).await;
-            replies.into_iter().try_for_each(|reply| reply.map(drop))
-        };
-        self.scan(stem, sweep, unlink_page).await
     }
 
     /// Sends a command that takes one key, once for each key.

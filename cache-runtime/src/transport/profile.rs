@@ -2,6 +2,8 @@
 
 use parking_lot::Mutex;
 
+use super::era::History;
+
 /// What a server answered to the first commands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -38,18 +40,17 @@ pub(super) struct Profile {
     pub dialect: Dialect,
     pub grouping: Grouping,
     pub clock: ClockSource,
-    /// Every read also asks for the server's era.
-    pub is_strict: bool,
+    pub history: History,
 }
 
 impl Profile {
     /// `grouping` is what the URL implies.
-    pub fn new(dialect: Dialect, grouping: Grouping, is_strict: bool) -> Self {
+    pub fn new(dialect: Dialect, grouping: Grouping, history: History) -> Self {
         let profile = Self {
             dialect,
             grouping,
             clock: ClockSource::TimeCommand,
-            is_strict,
+            history,
         };
         match dialect {
             Dialect::Resp3 => profile,

@@ -11,6 +11,7 @@ use futures_util::future::Either;
 use super::cluster::{Cluster, ClusterSweep};
 use super::{
     background::Background,
+    era::History,
     pipe::{Commands, Extent, ReadMode, Readings, RedisKeys, Replies},
     removals::Removals,
     scan::Cursor,
@@ -166,9 +167,13 @@ impl Route {
         self.ask_owner(key, |server| server.trust().holds_at(Instant::now()))
     }
 
-    /// False if the key has no server just now.
+    pub(super) fn history(&self, key: &[u8]) -> Option<History> {
+        self.ask_owner(key, RemoteServer::history)
+    }
+
+    /// The default if the key has no server just now.
     #[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
-    fn ask_owner(&self, key: &[u8], question: impl FnOnce(&RemoteServer) -> bool) -> bool {
+    fn ask_owner<T: Default>(&self, key: &[u8], question: impl FnOnce(&RemoteServer) -> T) -> T {
         match self {
             Self::Direct(server, _) => question(server),
             #[cfg(feature = "cluster")]

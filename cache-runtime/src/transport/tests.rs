@@ -21,7 +21,11 @@ fn open(url: &str, is_strict: bool) -> Connection {
         timeout: Duration::from_secs(30),
         has_lanes: false,
         grace: Duration::ZERO,
-        is_strict,
+        strictness: if is_strict {
+            super::Strictness::Required
+        } else {
+            super::Strictness::Off
+        },
     };
     Connection::open(topology, settings).unwrap()
 }

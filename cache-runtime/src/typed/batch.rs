@@ -101,6 +101,14 @@ impl<I, K, V, M, S> Values for Many<'_, I, K, V, M, S> {
     }
 
     fn lend(&mut self, index: usize, act: &mut dyn FnMut(&dyn Value)) {
+        // The body has answered under ids that it wasn't given, as when the database ignores case. This may be one of them.
+        let has_other_ids = self
+            .loaded
+            .as_ref()
+            .is_some_and(|rest| (self.map.count)(rest) > 0);
+        if has_other_ids && self.ids[index].value.is_none() {
+            return;
+        }
         answers::lend(
             &mut self.ids[index].value,
             &self.conversion,

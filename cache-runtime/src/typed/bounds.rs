@@ -15,6 +15,17 @@ pub trait Cacheable: Serialize + DeserializeOwned {}
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned> Cacheable for T {}
 
+/// A value that the cache can compare with what it reads back: any `PartialEq` type.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `PartialEq`, so the cache can't check that a hit equals the miss",
+    label = "a skipped, masked or rounded field would go unnoticed",
+    note = "add `#[derive(PartialEq)]` to it, or add the `lossy` option to store it unchecked (`Options::new_lossy()` without an attribute)"
+)]
+pub trait Comparable: PartialEq {}
+
+#[diagnostic::do_not_recommend]
+impl<T: PartialEq> Comparable for T {}
+
 /// A value that `local` can keep in the process: any `Clone + Send + Sync + 'static` type.
 #[cfg_attr(
     feature = "local",

@@ -9,7 +9,7 @@ use std::{
 use smallvec::SmallVec;
 
 use crate::{
-    key::{Key, RedisKey},
+    key::{Key, Origin, RedisKey},
     observe::Meter,
     protocol::Encoding,
     store::SharedList,
@@ -52,7 +52,7 @@ impl<T: Clone + Send + Sync + 'static> Keeper<T> {
 #[derive(Clone)]
 pub(super) struct CopyName {
     pub(super) prefix: SmallVec<[u8; 24]>,
-    pub(super) is_path: bool,
+    pub(super) origin: Option<&'static Origin>,
     pub(super) key: Key,
     pub(super) tags: Box<[Key]>,
     pub(super) encoding: Encoding,

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 
 #[cfg(feature = "local")]
 use super::local::Keeping;
-use super::{answers::Values, settings::Settings, storable, tiers::Tiers, value::Found};
+use super::{answers::Values, modes, settings::Settings, storable, tiers::Tiers, value::Found};
 use crate::{
     error::Error,
     observe::Problem,
@@ -25,11 +25,14 @@ pub(crate) struct Driver {
     stage: Stage,
     /// The body has yet to run, and has to unless every key gets a value without it.
     owes_body: bool,
+    is_put: bool,
 }
 
 enum Stage {
     /// The call leaves the cache out, or had local copies of all its keys.
     WithoutRedis,
+    /// The same, for a put from before `install`.
+    BeforeInstall(#[expect(dead_code, reason = "dropping it evicts")] Box<EvictionGuard>),
     Idle(Box<Work>),
     Waiting(BoxFuture<'static, Box<Work>>),
 }
@@ -58,13 +61,23 @@ impl Driver {
         Self {
             stage: work.map_or(Stage::WithoutRedis, Stage::Idle),
             owes_body: purpose.is_read() || purpose == Purpose::Put,
+            is_put: purpose == Purpose::Put,
+        }
+    }
+
+    pub(super) fn evicting_when_dropped(guard: EvictionGuard) -> Self {
+        Self {
+            stage: Stage::BeforeInstall(Box::new(guard)),
+            ..Self::new(Purpose::Put, None)
         }
     }
 
     #[inline]
     pub(super) fn poll(&mut self, cx: &mut Context<'_>, values: &mut dyn Values) -> Poll<Handover> {
         match self.stage {
-            Stage::WithoutRedis if self.owes_body && !values.is_complete() => {
+            Stage::WithoutRedis | Stage::BeforeInstall(_)
+                if self.owes_body && !values.is_complete() =>
+            {
                 Poll::Ready(Handover::RunBody)
             }
             Stage::WithoutRedis => Poll::Ready(Handover::End),
@@ -109,13 +122,21 @@ impl Driver {
     fn work(&mut self) -> Option<&mut Work> {
         match &mut self.stage {
             Stage::Idle(work) => Some(work),
-            Stage::WithoutRedis | Stage::Waiting(_) => None,
+            _ => None,
         }
     }
 
     pub(super) fn poll_body(&mut self, poll: &mut dyn FnMut()) {
+        let is_put = self.is_put;
+        let mut poll = || {
+            if is_put {
+                modes::as_update(poll)
+            } else {
+                poll()
+            }
+        };
         match self.work() {
-            Some(work) => work.call.poll_body(poll),
+            Some(work) => work.call.poll_body(&mut poll),
             None => poll(),
         }
     }
@@ -162,9 +183,12 @@ impl Driver {
         if let Some(mut guard) = work.guard.take_if(|_| end == BodyEnd::NothingWritten) {
             guard.dismiss();
         }
-        // Otherwise the body ran only for the audit, which mustn't turn a hit into a failure.
+        let cause = cause.unwrap_or_else(|| "the body returned an error".into());
+        // The audit mustn't turn a hit into a failure.
         if !values.is_complete() {
-            work.failure = Some(cause.unwrap_or_else(|| "the body returned an error".into()));
+            work.failure = Some(cause);
+        } else if work.call.purpose() == Purpose::Audit {
+            work.call.meter().report(Problem::AuditFailure, cause);
         }
         work.call.end_without_values(end);
     }

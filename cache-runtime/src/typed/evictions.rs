@@ -1,8 +1,13 @@
 //! The evictions that follow an update.
 
+use std::{future::poll_fn, task::Poll};
+
 use futures_util::future::{BoxFuture, join_all};
 
-use super::output::{Ended, ErrorRule, Output};
+use super::{
+    modes,
+    output::{Ended, ErrorRule, Output},
+};
 use crate::store::EvictionGuard;
 
 type FromValue<'a, V> = Box<dyn Fn(&V, &mut EvictionGuard) + Send + Sync + 'a>;
@@ -29,7 +34,13 @@ pub(crate) async fn evict_after<R, V, F, B: Future<Output = R>>(
     output: Output<R, V, F>,
     body: impl FnOnce() -> B,
 ) -> R {
-    let (result, guards) = match complete(Box::pin(body()).await, plans, &output) {
+    let mut body = Box::pin(body());
+    let update = poll_fn(move |cx| {
+        let mut polled = Poll::Pending;
+        modes::as_update(&mut || polled = body.as_mut().poll(cx));
+        polled
+    });
+    let (result, guards) = match complete(update.await, plans, &output) {
         (Ended::Value(value), guards) => (Ok(value), guards),
         (Ended::Failure(failure), guards) => (Err(failure), guards),
         (Ended::Unheld(output), _) => return output,

@@ -18,6 +18,8 @@ pub trait IdMap<K, V>: Default + sealed::Map {
     fn put(&mut self, id: K, value: V);
     #[doc(hidden)]
     fn take(&mut self, id: &K) -> Option<V>;
+    #[doc(hidden)]
+    fn count(&self) -> usize;
     /// For each id, whether this is its first appearance.
     #[doc(hidden)]
     fn firsts(ids: &[K]) -> Vec<bool>;
@@ -44,6 +46,10 @@ impl<K: Hash + Eq, V, S: BuildHasher + Default> IdMap<K, V> for HashMap<K, V, S>
         self.remove(id)
     }
 
+    fn count(&self) -> usize {
+        self.len()
+    }
+
     fn firsts(ids: &[K]) -> Vec<bool> {
         let mut seen =
             HashSet::with_capacity_and_hasher(ids.len(), foldhash::fast::RandomState::default());
@@ -65,6 +71,10 @@ impl<K: Ord, V> IdMap<K, V> for BTreeMap<K, V> {
         self.remove(id)
     }
 
+    fn count(&self) -> usize {
+        self.len()
+    }
+
     fn firsts(ids: &[K]) -> Vec<bool> {
         let mut seen = BTreeSet::new();
         ids.iter().map(|id| seen.insert(id)).collect()
@@ -77,6 +87,7 @@ pub struct MapFunctions<K, V, M> {
     pub(super) empty: fn(usize) -> M,
     pub(super) put: fn(&mut M, K, V),
     pub(super) take: fn(&mut M, &K) -> Option<V>,
+    pub(super) count: fn(&M) -> usize,
     pub(super) firsts: fn(&[K]) -> Vec<bool>,
 }
 
@@ -85,6 +96,7 @@ impl<K, V, M: IdMap<K, V>> MapFunctions<K, V, M> {
         empty: M::with_room_for,
         put: M::put,
         take: M::take,
+        count: M::count,
         firsts: M::firsts,
     };
 }

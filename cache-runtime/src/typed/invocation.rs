@@ -76,7 +76,7 @@ impl Invocation<'_> {
             return Driver::new(self.purpose, None);
         };
         let audit_rate = tiers.adapt(self.site.prefix, self.settings);
-        if !self.settings.condition || modes::is_bypassed() || count > MAX_IDS {
+        if self.is_bypassed() || count > MAX_IDS {
             return self.leave_out(tiers, nesting);
         }
         if self.purpose == Purpose::Read {
@@ -117,6 +117,17 @@ impl Invocation<'_> {
         Driver::new(self.purpose, work)
     }
 
+    /// For a process that has no cache yet. A put still has to evict, once there is one.
+    #[cold]
+    pub(crate) fn begin_before_install(&mut self) -> Driver {
+        if self.purpose != Purpose::Put {
+            return self.begin(None);
+        }
+        let mut guard = EvictionGuard::early();
+        guard.evict(self.site.prefix.text(), (self.key)(0).into_key());
+        Driver::evicting_when_dropped(guard)
+    }
+
     /// For a call that neither reads nor stores. A put still evicts.
     #[cold]
     fn leave_out(&mut self, tiers: &Tiers, nesting: stack::Nesting) -> Driver {
@@ -126,13 +137,20 @@ impl Invocation<'_> {
             work.guard = self.guard(tiers, &key);
             return Driver::new(self.purpose, Some(work));
         }
-        if self.settings.condition && !modes::is_bypassed() {
+        if !self.is_bypassed() {
             let cause = format_args!("a batch has {count} ids; the limit is {MAX_IDS}");
             meter.report(Problem::Key, cause);
         } else if self.purpose == Purpose::Read {
             (0..count).for_each(|_| meter.count(ReadOutcome::Bypass));
         }
         Driver::new(self.purpose, None)
+    }
+
+    #[inline]
+    fn is_bypassed(&self) -> bool {
+        !self.settings.condition
+            || self.settings.is_in_transaction
+            || modes::is_bypassed(self.purpose)
     }
 
     fn is_picked_for_audit(&self, tiers: &Tiers, rate: f64) -> bool {
@@ -203,7 +221,6 @@ impl Invocation<'_> {
             sources: settings.sources,
             stale: Duration::ZERO,
             reload_window: settings.reload_window,
-            is_inside_put: nesting.is_in_put,
             timeout: store.connection.timeout(),
         };
         // A load mustn't build on a stale value either.

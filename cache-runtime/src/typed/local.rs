@@ -173,7 +173,7 @@ impl<'a> CopyFinder<'a> {
         name.key == *key.key()
             && *name.tags == *key.tags()
             && *name.prefix == *self.prefix.text().as_bytes()
-            && name.is_path == matches!(self.prefix, Prefix::OfFunction(_))
+            && name.origin == self.prefix.origin()
             && name.encoding == self.encoding
     }
 
@@ -219,7 +219,7 @@ impl Keeping {
     pub(super) fn expect(&mut self, index: usize, prefix: Prefix<'_>, key: &TaggedKey) {
         let name = CopyName {
             prefix: prefix.text().as_bytes().into(),
-            is_path: matches!(prefix, Prefix::OfFunction(_)),
+            origin: prefix.origin(),
             key: key.key().clone(),
             tags: key.tags().into(),
             encoding: self.encoding,

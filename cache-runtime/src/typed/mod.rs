@@ -43,7 +43,7 @@ pub(crate) use self::{
 pub use self::{
     answers::{HandedIn, One},
     batch::Many,
-    bounds::{Cacheable, Keepable, MaybeNone},
+    bounds::{Cacheable, Comparable, Keepable, MaybeNone},
     controls::{Control, Controls},
     entry::{CacheEntry, Conversion, Holds, declaration},
     evictions::Planned,

@@ -1,16 +1,24 @@
 //! Scopes in which cached calls read differently.
 
-use crate::{store::stack, task_local};
+use crate::{protocol::Purpose, store::stack, task_local};
 
 tokio::task_local! {
-    static BYPASSED: ();
+    static BYPASSED: Bypassed;
     /// The depth of nested loads at which `refresh` was entered. Deeper calls aren't refreshed.
     static REFRESHED: usize;
 }
 
+/// Which calls leave the cache out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Bypassed {
+    All,
+    /// Those inside an update, which must see its writes. A put may stand on the same function as an eviction.
+    AllButPuts,
+}
+
 /// Runs a future in which cached functions neither read nor store. Evictions still happen.
 ///
-/// Use it inside a transaction, whose reads must see its own writes and must not be shown to others.
+/// Use it for reads that must see a transaction's writes, where no argument shows that transaction.
 ///
 /// ```
 /// # #[cache_runtime::redis_cache] async fn balance(account: u64) -> i64 { 0 }
@@ -19,7 +27,7 @@ tokio::task_local! {
 /// # }
 /// ```
 pub fn bypass<F: Future>(future: F) -> impl Future<Output = F::Output> {
-    BYPASSED.scope((), future)
+    BYPASSED.scope(Bypassed::All, future)
 }
 
 /// Runs a future in which cached functions run their bodies and replace their entries, as for a
@@ -41,9 +49,16 @@ pub(crate) fn propagate<F: Future>(future: F) -> impl Future<Output = F::Output>
     task_local::propagate(&BYPASSED, task_local::propagate(&REFRESHED, future))
 }
 
+/// The cached calls that `poll` makes are inside an update.
+pub(super) fn as_update(poll: &mut dyn FnMut()) {
+    BYPASSED.sync_scope(BYPASSED.try_get().unwrap_or(Bypassed::AllButPuts), poll);
+}
+
 #[inline]
-pub(super) fn is_bypassed() -> bool {
-    BYPASSED.try_with(|()| ()).is_ok()
+pub(super) fn is_bypassed(purpose: Purpose) -> bool {
+    BYPASSED
+        .try_get()
+        .is_ok_and(|bypassed| bypassed == Bypassed::All || purpose != Purpose::Put)
 }
 
 #[inline]

@@ -3,7 +3,7 @@
 use std::{any::type_name, fmt, sync::Arc, time::Duration};
 
 use super::{
-    bounds::{Cacheable, Keepable, MaybeNone},
+    bounds::{Cacheable, Comparable, Keepable, MaybeNone},
     codec::{self, Codec},
     settings::{CENTURY, Settings},
     value::{Closure, Functions, Verdicts},
@@ -31,11 +31,22 @@ impl<'a, T> Options<'a, T> {
     /// For 5 minutes, in the cache's default codec.
     pub const fn new() -> Self
     where
+        T: Cacheable + Comparable,
+    {
+        Self {
+            settings: Settings::new(type_name::<T>, false),
+            functions: Functions::new(Some(T::eq)),
+        }
+    }
+
+    /// The same with [`lossy`](Self::lossy), for a type that has no `PartialEq`.
+    pub const fn new_lossy() -> Self
+    where
         T: Cacheable,
     {
         Self {
-            settings: Settings::new(type_name::<T>),
-            functions: Functions::new(),
+            settings: Settings::new(type_name::<T>, true),
+            functions: Functions::new(None),
         }
     }
 
@@ -73,6 +84,13 @@ impl<'a, T> Options<'a, T> {
         self
     }
 
+    /// With `true`, the call runs uncached, whatever its `condition`.
+    #[doc(hidden)]
+    pub fn in_transaction(mut self, is_in_one: bool) -> Self {
+        self.settings.is_in_transaction = is_in_one;
+        self
+    }
+
     /// A value isn't stored if this returns `true` for it.
     pub fn unless(self, is_unwanted: impl Fn(&T) -> bool + Send + Sync + 'a) -> Self {
         self.with(Closure::Unless, move |value, says| {
@@ -107,7 +125,8 @@ impl<'a, T> Options<'a, T> {
         self
     }
 
-    /// With `true`, the entry becomes a miss when any cached entry that its body read is evicted or expires.
+    /// By default the entry becomes a miss when any cached entry that its body read is evicted or expires. `false` turns
+    /// that off. `true` says that the body does read such entries, so that no put's value is taken for its own.
     pub fn cascade(mut self, is_on: bool) -> Self {
         self.settings.sources.cascade = is_on;
         if is_on { self.known_to_depend() } else { self }
@@ -115,16 +134,17 @@ impl<'a, T> Options<'a, T> {
 
     /// With `true`, a value is stored even if a hit will lack something, such as a field that serde skips.
     pub fn lossy(mut self, is_on: bool) -> Self {
-        self.settings.is_lossy = is_on;
+        self.settings.is_lossy = is_on || self.functions.is_equal.is_none();
         self
     }
 
-    /// Stores a value only if it reads back equal. The attributes do this for any type that has `PartialEq`.
+    /// Stores a value only if it reads back equal, as [`new`](Self::new) does.
     pub fn check_equality(mut self) -> Self
     where
-        T: PartialEq,
+        T: Comparable,
     {
         self.functions.is_equal = Some(T::eq);
+        self.settings.is_lossy = false;
         self
     }
 
@@ -200,13 +220,13 @@ impl<T> Clone for Options<'_, T> {
     }
 }
 
-impl<T: Cacheable> Default for Options<'_, T> {
+impl<T: Cacheable + Comparable> Default for Options<'_, T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<T: Cacheable> From<Duration> for Options<'_, T> {
+impl<T: Cacheable + Comparable> From<Duration> for Options<'_, T> {
     fn from(ttl: Duration) -> Self {
         Self::new().ttl(ttl)
     }

@@ -159,33 +159,35 @@ where
 // Only the body is pinned, and that is in a box.
 impl<A, R, V, F, C, B> Unpin for Running<'_, A, R, V, F, C, B> {}
 
-impl<A, R, V, F, C, B> Running<'_, A, R, V, F, C, B>
-where
-    A: AnswersTo<V, Missing = ()>,
-    C: FnOnce(()) -> B,
-    B: Future<Output = R>,
-{
-    /// Also starts a reload in another task, if the call is a hit that is close to its end.
-    pub(crate) async fn then_reload_ahead(mut self) -> R
+impl<A: Send + 'static> Begun<A> {
+    /// Like [`finish`](Self::finish), and starts a reload in another task if the call is a hit that is close to its end.
+    pub(crate) async fn finish_ahead<R: 'static, V: 'static, F: Send + 'static, B>(
+        self,
+        rule: Option<Box<ErrorRule<'static, R>>>,
+        output: Output<R, V, F>,
+        start: impl FnOnce(()) -> B,
+    ) -> R
     where
-        A: Send + 'static,
-        R: 'static,
-        V: 'static,
-        F: Send + 'static,
-        B: Send + 'static,
+        A: AnswersTo<V, Missing = ()>,
+        B: Future<Output = R> + Send + 'static,
     {
-        let returned = (&mut self).await;
-        if let (Some(start), Some(runtime)) = (self.start, self.call.begun.driver.detach()) {
+        let mut running = self.finish(rule.as_deref(), output, start);
+        let returned = (&mut running).await;
+        let TypedCall {
+            mut begun, output, ..
+        } = running.call;
+        if let (Some(start), Some(runtime)) = (running.start, begun.driver.detach()) {
             let mut body = Box::pin(start(()));
-            let mut call = TypedCall {
-                begun: self.call.begun,
-                failure: None,
-                output: self.call.output,
-                rule: None,
-            };
-            runtime.spawn(poll_fn(move |cx| {
-                call.poll(cx, &mut |_, cx| body.as_mut().poll(cx)).map(drop)
-            }));
+            runtime.spawn(async move {
+                let (failure, rule) = (None, rule.as_deref());
+                let mut call = TypedCall {
+                    begun,
+                    failure,
+                    output,
+                    rule,
+                };
+                poll_fn(|cx| call.poll(cx, &mut |_, cx| body.as_mut().poll(cx)).map(drop)).await;
+            });
         }
         returned
     }

@@ -9,6 +9,10 @@ use crate::protocol::{Encoding, Sources};
 pub(super) const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
 
 #[derive(Clone, Copy)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is an option of its own"
+)]
 pub(crate) struct Settings {
     /// `None` if it is computed from the value.
     pub(super) ttl: Option<Duration>,
@@ -30,11 +34,13 @@ pub(crate) struct Settings {
     pub(super) is_lossy: bool,
     pub(super) is_audited: bool,
     pub(super) condition: bool,
+    /// An argument is a database transaction.
+    pub(super) is_in_transaction: bool,
 }
 
 impl Settings {
     #[inline]
-    pub(super) const fn new(type_name: fn() -> &'static str) -> Self {
+    pub(super) const fn new(type_name: fn() -> &'static str, is_lossy: bool) -> Self {
         Self {
             ttl: Some(Duration::from_mins(5)),
             none_ttl: Duration::ZERO,
@@ -43,14 +49,18 @@ impl Settings {
             stale: Duration::ZERO,
             reload_window: Duration::ZERO,
             local: Duration::ZERO,
-            sources: Sources::NONE,
+            sources: Sources {
+                cascade: true,
+                ..Sources::NONE
+            },
             version: 0,
             own_codec: None,
             default_codec: CodecChoice::Json,
             type_name,
-            is_lossy: false,
+            is_lossy,
             is_audited: true,
             condition: true,
+            is_in_transaction: false,
         }
     }
 

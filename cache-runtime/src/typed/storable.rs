@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    codec::{Outline, TooLarge, Walker, field_probe, lost_fields},
+    codec::{Outline, TooLarge, Walker},
     settings::{CENTURY, Settings},
     value::{Closure, Likeness, Value, Verdicts},
 };
@@ -17,7 +17,7 @@ use crate::{
 const MILLISECOND: Duration = Duration::from_millis(1);
 
 enum Refusal {
-    /// An `Err` that generic code passed off as a plain value.
+    /// It holds an `Err`, which may pass with the next try.
     IsError,
     /// Where the trouble is and what it is, with no data.
     Unfaithful(String),
@@ -56,18 +56,33 @@ pub(super) fn storable(
     None
 }
 
-/// The path of the field in which a value differs from a stored one, if it does.
+/// For the audit: the path of the field in which a value differs from a stored one, if it does.
 pub(super) fn difference(
     value: &dyn Value,
     settings: &Settings,
     bytes: &[u8],
     limit: usize,
 ) -> Option<String> {
+    match outline_difference(value, settings, bytes, limit)? {
+        (path, _) if settings.is_lossy => path,
+        (_, Likeness::Equal) => None,
+        // serde shows no difference if only the order of items has changed.
+        (path, Likeness::Unequal) => path.or_else(|| Some("value".into())),
+        (path, Likeness::Unknown) => path,
+    }
+}
+
+fn outline_difference(
+    value: &dyn Value,
+    settings: &Settings,
+    bytes: &[u8],
+    limit: usize,
+) -> Option<(Option<String>, Likeness)> {
     let mut stored = Walker::outlining();
-    value
+    let other = value
         .read_other(settings.default_codec, bytes, limit, &mut stored)
         .ok()?;
-    stored.outline().difference(&outline(value))
+    Some((stored.outline().difference(&outline(value)), other.likeness))
 }
 
 fn freshness(value: &dyn Value, settings: &Settings, verdicts: &mut Verdicts) -> Option<Duration> {
@@ -108,45 +123,35 @@ fn encode(
     // First, because it refuses nesting that would overflow the stack in the codec.
     let (mut original, mut copy) = (Walker::new(), Walker::new());
     value.walk(&mut original);
+    if original.has_error {
+        return Err(Refusal::IsError);
+    }
     let original = original.totals().map_err(|path| {
         let cause = "its `Serialize` fails, or it is nested too deeply";
         Refusal::Unfaithful(format!("serde can't write `{path}`: {cause}"))
     })?;
-    if original.is_error {
-        return Err(Refusal::IsError);
-    }
     let bytes = value.write(settings.default_codec);
     let bytes = bytes.map_err(|_| failed("the codec can't write"))?;
     if bytes.len() > limit {
         return Err(Refusal::Oversized(bytes.len()));
     }
-    let decode =
-        |walker: &mut Walker| value.read_other(settings.default_codec, &bytes, limit, walker);
-    let (other, structs) = field_probe::with_structs(|| decode(&mut copy));
+    let other = value.read_other(settings.default_codec, &bytes, limit, &mut copy);
     let other = other.map_err(|error| match error.downcast_ref() {
         Some(TooLarge(size)) => Refusal::Oversized(*size),
         None => failed("the codec can't read back"),
     })?;
     if copy.totals().map(|copy| copy.hash) != Ok(original.hash) {
-        let path = difference(value, settings, &bytes, limit);
+        let path = outline_difference(value, settings, &bytes, limit).and_then(|(path, _)| path);
         let path = path.as_deref().unwrap_or("value");
         return Err(Refusal::Unfaithful(format!(
             "`{path}` doesn't read back the same"
         )));
     }
-    if settings.is_lossy || other.likeness == Likeness::Equal {
-        return Ok((bytes, other.shape));
+    if other.likeness == Likeness::Unequal && !settings.is_lossy {
+        let cause = "it reads back unequal, as when a field is skipped, masked or rounded; add the `lossy` option to store it anyway";
+        return Err(Refusal::Unfaithful(cause.into()));
     }
-    let loss = match lost_fields::find(&structs, &|| outline(value), &|| {
-        drop(decode(&mut Walker::new()));
-    }) {
-        Some(path) => format!("`{path}` is never written, so a hit would lack it"),
-        None if other.likeness == Likeness::Unknown => return Ok((bytes, other.shape)),
-        None => "it reads back unequal, as when a field is skipped, masked or rounded".into(),
-    };
-    Err(Refusal::Unfaithful(
-        loss + "; add the `lossy` option to store it anyway",
-    ))
+    Ok((bytes, other.shape))
 }
 
 fn outline(value: &dyn Value) -> Outline {

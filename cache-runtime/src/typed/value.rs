@@ -47,7 +47,7 @@ pub(crate) struct Other {
 pub(super) enum Likeness {
     Equal,
     Unequal,
-    /// The type isn't known to have it, or the value isn't even equal to itself, as with a NaN.
+    /// The option `lossy` has left it out, or the value isn't even equal to itself, as with a NaN.
     Unknown,
 }
 
@@ -98,7 +98,7 @@ pub(crate) struct Found<'a> {
 }
 
 impl<T> Functions<'_, T> {
-    pub(super) const fn new() -> Self
+    pub(super) const fn new(is_equal: Option<fn(&T, &T) -> bool>) -> Self
     where
         T: Cacheable,
     {
@@ -106,7 +106,7 @@ impl<T> Functions<'_, T> {
             write: CodecChoice::write,
             read: CodecChoice::read,
             walk: Walker::walk,
-            is_equal: None,
+            is_equal,
             is_none: None,
             closures: [None, None, None],
             #[cfg(feature = "local")]

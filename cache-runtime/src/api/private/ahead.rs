@@ -34,7 +34,7 @@ impl<T: ?Sized, O: Borrow<T>> OwnedArgument<T, O> {
 /// The calls inside a reload use the same cache as they would in a miss.
 pub fn finish_ahead<R: 'static, V: Send + 'static, F: Send + 'static, B>(
     read: Begun<One<'static, V>>,
-    stale_if: Option<&ErrorRule<'_, R>>,
+    stale_if: Option<Box<ErrorRule<'static, R>>>,
     output: Output<R, V, F>,
     body: impl FnOnce(()) -> B,
 ) -> impl Future<Output = R>
@@ -42,5 +42,5 @@ where
     B: Future<Output = R> + Send + 'static,
 {
     let body = |()| context::propagate_scope(body(()));
-    read.finish(stale_if, output, body).then_reload_ahead()
+    read.finish_ahead(stale_if, output, body)
 }

@@ -1,29 +1,33 @@
 //! The start of each kind of call. `cache` is `None` for the cache in force.
 
-use std::sync::Arc;
-
 use crate::{
-    api::{cache::Cache, context},
+    api::{
+        cache::Cache,
+        context::{self, Chosen},
+    },
     key::TaggedKey,
     protocol::Purpose,
     store::EvictionGuard,
     typed::{
         self, Begun, Conversion, Driver, ErrorRule, HandedIn, Invocation, Many, MapFunctions, One,
-        Options, Output, Planned, Settings, Site, Tiers, Values,
+        Options, Output, Planned, Settings, Site, Values,
     },
 };
 
 #[inline]
-fn with_tiers<T>(cache: Option<&Cache>, use_them: impl FnOnce(Option<&Tiers>) -> T) -> T {
+fn with_chosen<T>(cache: Option<&Cache>, use_it: impl FnOnce(&Chosen) -> T) -> T {
     match cache {
-        Some(cache) => use_them(cache.tiers()),
-        None => context::with_current(|tiers| use_them(tiers.map(Arc::as_ref))),
+        Some(cache) => use_it(&cache.0),
+        None => context::with_current(use_it),
     }
 }
 
 #[inline]
 fn begin(cache: Option<&Cache>, invocation: &mut Invocation<'_>) -> Driver {
-    with_tiers(cache, |tiers| invocation.begin(tiers))
+    with_chosen(cache, |chosen| match chosen {
+        Chosen::Awaited => invocation.begin_before_install(),
+        _ => invocation.begin(chosen.tiers()),
+    })
 }
 
 /// `#[redis_cache]`.
@@ -181,7 +185,5 @@ impl<'a, R, V> Evictions<'a, R, V> {
 }
 
 fn new_guard(cache: Option<&Cache>) -> EvictionGuard {
-    with_tiers(cache, |tiers| {
-        EvictionGuard::new(tiers.map(|tiers| &tiers.store))
-    })
+    with_chosen(cache, Chosen::eviction_guard)
 }

@@ -1,7 +1,9 @@
 //! What an attribute needs of a typed entry. It has a closure that makes one, so that the entry is made only
 //! if the call uses the cache.
 
-use crate::typed::{CacheEntry, Cacheable, Conversion, Holds, MapFunctions, Options, Output, Site};
+use crate::typed::{
+    CacheEntry, Cacheable, Comparable, Conversion, Holds, MapFunctions, Options, Output, Site,
+};
 
 pub const fn entry_site<E: CacheEntry>(_: &impl FnOnce() -> E) -> Site<'static> {
     Site::of::<E>()
@@ -11,8 +13,12 @@ pub const fn batch_entry_site<'i, I: 'i, E: CacheEntry>(_: &impl Fn(&'i I) -> E)
     Site::of::<E>()
 }
 
-pub const fn options_of<'a, V: Cacheable>() -> Options<'a, V> {
+pub const fn options_of<'a, V: Cacheable + Comparable>() -> Options<'a, V> {
     Options::new()
+}
+
+pub const fn lossy_options_of<'a, V: Cacheable>() -> Options<'a, V> {
+    Options::new_lossy()
 }
 
 pub fn entry_options<'a, E: CacheEntry>(_: &impl FnOnce() -> E) -> Options<'a, E::Value> {

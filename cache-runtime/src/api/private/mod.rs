@@ -6,6 +6,7 @@ mod ahead;
 mod calls;
 mod entries;
 mod probes;
+mod transactions;
 
 pub use cache_macros::{allow_nesting, key_in_crate};
 
@@ -15,19 +16,20 @@ pub use self::{
     calls::{Evictions, batch, put, read},
     entries::{
         LeavesOpen, batch_conversion, batch_entry_options, batch_entry_site, batch_leaves_open,
-        entry_options, entry_site, for_each_id, leaves_open, options_of, put_conversion,
-        read_entry_options,
+        entry_options, entry_site, for_each_id, leaves_open, lossy_options_of, options_of,
+        put_conversion, read_entry_options,
     },
-    probes::{Probe, TagValue, equality, equality_probe, outputs, tags},
+    probes::{Probe, TagValue, outputs, tags},
+    transactions::{Argument, NoRollback, arguments, commits_itself},
 };
 use super::cache::Cache;
 pub use super::nesting::{BodyLink, runtime_state};
 use crate::{
     key::Key,
-    typed::{Cacheable, ErrorRule, Fallible, IdMap, MapFunctions, Options, Output},
+    typed::{Cacheable, Comparable, ErrorRule, Fallible, IdMap, MapFunctions, Options, Output},
 };
 pub use crate::{
-    key::{Declaration, KeyWriter, Prefix},
+    key::{Declaration, KeyWriter, Origin, Prefix},
     typed::{Conversion, Site, declaration},
 };
 
@@ -60,18 +62,28 @@ pub fn keys_of_tags(tags: impl IntoIterator<Item: ComputedTag>) -> Vec<Key> {
 }
 
 /// The default options for an output's value, which gives the options' closures their argument type.
-pub const fn options<'a, R, V: Cacheable, F>(_: &Output<R, V, F>) -> Options<'a, V> {
+pub const fn options<'a, R, V: Cacheable + Comparable, F>(_: &Output<R, V, F>) -> Options<'a, V> {
     Options::new()
+}
+
+pub const fn lossy_options<'a, R, V: Cacheable, F>(_: &Output<R, V, F>) -> Options<'a, V> {
+    Options::new_lossy()
 }
 
 pub const fn map_of<R, M: IdMap<K, V>, F, K, V>(_: &Output<R, M, F>) -> MapFunctions<K, V, M> {
     MapFunctions::NEW
 }
 
-pub const fn batch_options<'a, K, V: Cacheable, M>(
+pub const fn batch_options<'a, K, V: Cacheable + Comparable, M>(
     _: &MapFunctions<K, V, M>,
 ) -> Options<'a, Option<V>> {
     Options::new()
+}
+
+pub const fn lossy_batch_options<'a, K, V: Cacheable, M>(
+    _: &MapFunctions<K, V, M>,
+) -> Options<'a, Option<V>> {
+    Options::new_lossy()
 }
 
 /// A value of any type, for a `return` that is never taken and tells inference the body's type.

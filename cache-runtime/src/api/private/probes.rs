@@ -4,7 +4,7 @@ use std::{convert::Infallible, fmt::Display, marker::PhantomData};
 
 use crate::{
     key::{CacheTag, Key, KeyPart, KeyWriter},
-    typed::{Options, Output},
+    typed::Output,
 };
 
 /// Finds how a return type splits by its type, never by its spelling, so that any alias of `Result` works.
@@ -75,29 +75,6 @@ pub mod outputs {
         }
     }
     impl<V> NoError<V> for Probe<V> {}
-}
-
-/// `(&&equality_probe(&options)).apply(options)` makes the options compare values, if their type has `PartialEq`.
-pub const fn equality_probe<V>(_: &Options<'_, V>) -> Probe<V> {
-    Probe::NEW
-}
-
-pub mod equality {
-    use super::{Options, Probe};
-
-    pub trait WithEquality<V: PartialEq> {
-        fn apply<'a>(&self, options: Options<'a, V>) -> Options<'a, V> {
-            options.check_equality()
-        }
-    }
-    impl<V: PartialEq> WithEquality<V> for &Probe<V> {}
-
-    pub trait WithoutEquality<V> {
-        fn apply<'a>(&self, options: Options<'a, V>) -> Options<'a, V> {
-            options
-        }
-    }
-    impl<V> WithoutEquality<V> for Probe<V> {}
 }
 
 /// `(&&TagValue(&value)).tag()` gives a typed tag's key, or else the value as a key.

@@ -41,7 +41,7 @@ impl RealServer {
             timeout: Duration::from_secs(30),
             has_lanes: true,
             grace: Duration::ZERO,
-            is_strict: false,
+            strictness: crate::transport::Strictness::Off,
         };
         let connection = Connection::open(topology, settings).unwrap();
         connection.ping().await.unwrap();

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::report::{CheckResult, Persistence, ServerFacts};
 use crate::{
     error::Error,
-    transport::{Command, Connection, PrimaryAnswer, ServerInfo},
+    transport::{Command, Connection, Era, PrimaryAnswer, ServerInfo},
 };
 
 const PINGS: usize = 5;
@@ -61,10 +61,10 @@ pub(super) async fn survey(connection: &Connection) -> Vec<Surveyed> {
 impl Surveyed {
     pub(super) fn can_be_strict(&self) -> CheckResult {
         match &self.info {
-            Ok(info) if info.field("master_replid").is_some() => CheckResult::Works,
-            Ok(_) => CheckResult::Fails(
-                "the server's INFO has no `master_replid` (leave `strict` off)".into(),
-            ),
+            Ok(info) => match Era::of(&info.0) {
+                Ok(_) => CheckResult::Works,
+                Err(error) => CheckResult::Fails(error.to_string()),
+            },
             Err(error) => {
                 CheckResult::Fails(format!("it needs INFO (add the ACL rule `+info`): {error}"))
             }

@@ -1,7 +1,5 @@
 //! Asking for leases: the right to store one load's value. Deleting the key takes it away.
 
-use std::slice;
-
 use smallvec::SmallVec;
 
 use super::{
@@ -12,12 +10,8 @@ use crate::{
     error::Error,
     observe::Problem,
     protocol::{Action, Claim, Entry, Event, FromBody, Outcome, Progress, Purpose, Token},
-    store::{
-        commands,
-        evict::Coverage,
-        tags::{self, TagTokens},
-    },
-    transport::{Frame, Reading},
+    store::{commands, evict::Coverage, tags::TagTokens},
+    transport::{Era, Frame, Reading},
 };
 
 /// After this many misses in a row, a prefix's next key is probably absent too.
@@ -37,12 +31,13 @@ pub(super) fn skip_read(keys: &mut CallKeys) {
         && slot.progress == Progress::new(Purpose::Read)
         && slot.location.tags.is_empty()
         && store.evictions.coverage([key]) == Coverage::Clear
-        && !connection.is_strict()
+        && let Ok(era) = connection.known_era(key)
         && connection.is_trusted(key)
         && !connection.holds_large_value(key)
         && store.unread_claims.raise(key)
     {
         slot.progress = Progress::expecting_a_miss(keys.rules.encoding);
+        slot.era = era.map(Era::marks);
     }
 }
 
@@ -55,12 +50,14 @@ pub(super) async fn make_tags(keys: &mut CallKeys, end: usize) {
     let tokens = TagTokens::ensure(connection, tags.collect()).await;
     for slot in slots {
         // A put hasn't read its key.
-        if connection.is_strict() && keys.rules.purpose == Purpose::Put {
-            let eras = tags::eras(connection, slice::from_ref(&slot.location.key)).await;
-            slot.era = eras.ok().and_then(|mut eras| eras.pop()?);
+        let mut tokens = tokens.of(&slot.location.tags);
+        if keys.rules.purpose == Purpose::Put {
+            match connection.era(&slot.location.key).await {
+                Ok(era) => slot.era = era.map(Era::marks),
+                Err(error) => tokens = Err(error),
+            }
         }
-        let tokens = tokens.of(&slot.location.tags);
-        let tokens = tokens.inspect_err(|error| keys.meter.report(Problem::Redis, error));
+        let tokens = tokens.inspect_err(|error| keys.meter.report(Problem::of(error), error));
         let event = tokens.as_deref().map_or(Event::Unreachable, Event::Tags);
         slot.progress.step(&keys.rules, event);
     }
@@ -112,11 +109,16 @@ fn after_bid(
     }
     let event = match (claim, reply) {
         (Claim::CreateOrRead, Ok(Frame::Text(entry))) => {
+            // Asked after the answer: if the era has changed since, the entry counts as old.
+            let Ok(era) = keys.store.connection.known_era(&slot.location.key) else {
+                slot.progress.step(rules, Event::Unreachable);
+                return;
+            };
             let reading = Reading {
                 bytes: Some(entry),
                 clock: None,
                 watch: None,
-                era: None,
+                era,
                 is_trusted: keys.store.connection.is_trusted(&slot.location.key),
             };
             return read::learn(

@@ -31,8 +31,8 @@ impl Call {
             return None;
         }
         self.early_claim = Some(Box::new(EarlyClaim(Arc::clone(&keys.store), key.clone())));
-        (keys.rules.purpose, keys.rules.is_inside_put) = (Purpose::ReloadAhead, false);
-        (keys.outer, self.tally.trace) = (None, None);
+        keys.rules.purpose = Purpose::ReloadAhead;
+        (keys.outer, keys.recursion, self.tally.trace) = (None, None, None);
         keys.step_all(Event::Detached);
         Some(Handle::try_current().unwrap_or_else(|_| keys.store.connection.runtime().clone()))
     }

@@ -51,9 +51,10 @@ impl Call {
             if peek.finds(token).await {
                 meter.report(Problem::Mismatch, format_args!("they differ at `{path}`"));
                 let prefix = store.keyspace.prefix_of(&key).unwrap_or_default();
+                let name = String::from_utf8_lossy(&key);
                 store
                     .audits
-                    .record(format!("prefix `{prefix}`, at `{path}`"));
+                    .record(format!("key `{name}` of prefix `{prefix}`, at `{path}`"));
                 let mut eviction = EvictionGuard::new(Some(&store));
                 eviction.evict_located(key);
                 _ = eviction.finish().await;

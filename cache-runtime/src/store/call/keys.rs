@@ -27,6 +27,8 @@ pub(super) struct CallKeys {
     pub rules: Rules,
     /// The body that makes this call, if it depends on what the call gives it.
     pub outer: Option<Arc<RunningBody>>,
+    /// The outermost body around it with the same prefix.
+    pub recursion: Option<Arc<RunningBody>>,
     /// Sorted by key, from when the call first has to compete for one.
     pub slots: Vec<Slot>,
 }
@@ -95,6 +97,7 @@ impl CallKeys {
             meter: Arc::clone(&self.meter),
             rules: self.rules,
             outer: self.outer.take(),
+            recursion: self.recursion.take(),
             slots: mem::take(&mut self.slots),
         }
     }

@@ -11,9 +11,10 @@ use super::{keys::CallKeys, tally::Tally};
 use crate::{
     key::RedisKey,
     observe::ReadOutcome,
-    protocol::{Action, Purpose},
+    protocol::Action,
     store::{
         dependencies::{Collected, Collector},
+        repeats::Repeats,
         shared::Store,
         stack::{self, Nesting, RunningBody},
     },
@@ -43,10 +44,10 @@ impl Load {
             keys: (slots.map(|slot| RedisKey::from_slice(&slot.location.key))).collect(),
             nesting: Nesting {
                 depth: outer.depth + 1,
-                is_in_put: outer.is_in_put || purpose == Purpose::Put,
                 has_permit: outer.has_permit || has_permit,
             },
             collector: Collector::new(keys.rules.sources.cascade.then(|| store.connection.id())),
+            repeats: Repeats::default(),
             below: stack::top(),
         };
         store.running_bodies.fetch_add(1, Relaxed);

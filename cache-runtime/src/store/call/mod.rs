@@ -15,7 +15,7 @@ mod storing;
 mod tally;
 mod wait;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use self::{
     ahead::EarlyClaim,
@@ -78,6 +78,7 @@ impl Call {
                 meter,
                 rules,
                 outer: stack::top().filter(|b| gives_cached_values && b.collector.follows_reads()),
+                recursion: None,
                 slots: Vec::new(),
             },
             mode: if wants_watches {
@@ -101,12 +102,25 @@ impl Call {
         let keys = &mut self.keys;
         if keys.slots.is_empty() {
             keys.slots.reserve_exact(count - index);
+            if let (Some(outer), true) = (&keys.outer, keys.rules.purpose.is_read()) {
+                keys.recursion = outer.outermost_under(
+                    keys.store.connection.id(),
+                    &keys.store.keyspace.stem_of(&location.key),
+                );
+            }
             if keys.store.is_dependent(&location.key) {
                 keys.rules.sources.body = FromBody::Something;
             }
         }
-        let progress = Progress::new(keys.rules.purpose);
-        keys.slots.push(Slot::new(index, location, progress));
+        let mut slot = Slot::new(index, location, Progress::new(keys.rules.purpose));
+        if let Some(recursion) = &keys.recursion
+            && let Some(entry) = recursion
+                .repeats
+                .get(&slot.location.key, keys.rules.encoding)
+        {
+            slot.end_wait(&keys.rules, (Outcome::Value, Some(entry)), Duration::ZERO);
+        }
+        keys.slots.push(slot);
     }
 
     pub(crate) fn note_unusable_key(&mut self, error: Error) {
@@ -159,7 +173,7 @@ impl Call {
         let (keys, waiter) = (&mut self.keys, &mut self.waiter);
         if keys.next_move() > Move::Serve {
             keys.sort();
-            waiter.end_overdue_waits(keys);
+            Waiter::end_overdue_waits(keys);
         }
         match keys.next_move() {
             Move::Settle => keys.without_cancelling(settle::release).await,
@@ -210,7 +224,8 @@ impl Call {
         let mut values: Vec<_> = self.keys.slots.iter().map(storable).collect();
         if let Some(lead) = lead {
             let shared = values.first_mut().and_then(Option::take);
-            let entry = shared.and_then(|value| storing::unleased(&self.keys, &value));
+            let entry = shared
+                .and_then(|value| storing::unleased(&self.keys, self.keys.slots.first()?, &value));
             lead.finish((
                 entry.as_ref().map_or(Outcome::Failed, |_| Outcome::Value),
                 entry,

@@ -56,7 +56,10 @@ pub(super) async fn store(
                 Ok(each) => each.next().unwrap_or(Ok(Basis::EMPTY)),
                 Err(cause) => Err(cause.clone()),
             };
-            let basis = basis.map_err(|cause| refuse(&keys, cause))?;
+            let basis = basis.map_err(|cause| {
+                keep_for_repeats(&keys, &keys.slots[place], &value);
+                refuse(&keys, cause)
+            })?;
             new_entry(&keys, &keys.slots[place], &value, sources, basis).ok_or(BodyEnd::Unstorable)
         });
         let end = *entry.as_ref().err().unwrap_or(&BodyEnd::Value);
@@ -73,14 +76,24 @@ pub(super) async fn store(
 
 /// As an entry for the callers who share a load that has no lease. That load began after their calls did, so it
 /// is as good as their own, whatever it depends on.
-pub(super) fn unleased(keys: &CallKeys, value: &Storable) -> Option<Bytes> {
-    let slot = keys.slots.first()?;
+pub(super) fn unleased(keys: &CallKeys, slot: &Slot, value: &Storable) -> Option<Bytes> {
     let sources = Sources {
         cascade: true,
         value_tags: true,
         body: FromBody::Nothing,
     };
-    Some(new_entry(keys, slot, value, sources, Basis::EMPTY)?.bytes)
+    let entry = new_entry(keys, slot, value, sources, Basis::EMPTY)?;
+    Some(protocol::unstored_entry(&entry.bytes).into())
+}
+
+fn keep_for_repeats(keys: &CallKeys, slot: &Slot, value: &Storable) {
+    if let Some(recursion) = &keys.recursion
+        && let Some(entry) = unleased(keys, slot, value)
+    {
+        recursion
+            .repeats
+            .keep(&slot.location.key, keys.rules.encoding, entry);
+    }
 }
 
 /// Where this body's values have their dependencies from.
@@ -131,13 +144,21 @@ async fn record(
 fn refuse(keys: &CallKeys, cause: Unrecorded) -> BodyEnd {
     match cause {
         Unrecorded::YoungTag => return BodyEnd::PerhapsEvicted,
-        Unrecorded::UnstoredInput => {}
+        Unrecorded::UnstoredInput => {
+            let message = "a value was built from a cached call whose own value isn't in Redis, so it is returned uncached";
+            let cause = "that call failed, wasn't stored, was left out or used another cache; to store the value anyway, add `cascade = false`";
+            keys.meter.report_as(Problem::Unstorable, message, &cause);
+        }
         Unrecorded::OverLimit(limit) => {
             let message = "a value has too many dependencies, so it is returned uncached";
-            keys.meter.report_as(Problem::Unstorable, message, &limit);
+            keys.meter.report_as(
+                Problem::Unstorable,
+                message,
+                &format_args!("{limit}; `cascade = false` leaves out the entries"),
+            );
         }
         Unrecorded::UnusableTag(error) => keys.report(Problem::Key, error),
-        Unrecorded::Failed(error) => keys.report(Problem::Redis, error),
+        Unrecorded::Failed(error) => keys.report(Problem::of(&error), error),
     }
     BodyEnd::Unstorable
 }

@@ -20,8 +20,6 @@ use crate::{
 pub(super) struct Waiter {
     pub admission: Admission,
     arrival: Arrival,
-    /// When a call inside a put stops waiting for others' loads, which may be waiting for that put.
-    cutoff: Option<Instant>,
     /// Others may be waiting for this call's load, though it has no lease.
     pub lead: Option<Box<Lead>>,
 }
@@ -32,13 +30,12 @@ impl Waiter {
         Self {
             admission: store.load_limits.admission(prefix),
             arrival: store.fallbacks.arrival(),
-            cutoff: None,
             lead: None,
         }
     }
 
     /// A load inside one that has a permit uses that, or the outer loads could hold all the permits and
-    /// wait for ever. A put has none, and others' loads may be waiting for it.
+    /// wait for ever.
     pub fn needs_permit(&self, keys: &CallKeys) -> bool {
         self.admission.is_limited(&keys.store.load_limits)
             && !self.admission.has_permit()
@@ -47,7 +44,6 @@ impl Waiter {
                 .slots
                 .iter()
                 .any(|slot| !matches!(slot.action(), Action::Audit | Action::Done))
-            && !keys.rules.is_inside_put
             && !stack::nesting().has_permit
     }
 
@@ -66,22 +62,18 @@ impl Waiter {
 
     /// Gives each load that the call has just met its deadline, and ends the waits that are past theirs.
     /// All at once, or a batch behind one slow load would wait anew for each of its keys.
-    pub fn end_overdue_waits(&mut self, keys: &mut CallKeys) {
-        let is_waiting = |slot: &Slot| matches!(slot.action(), Action::Wait(..) | Action::Share);
+    pub fn end_overdue_waits(keys: &mut CallKeys) {
+        let is_waiting = |slot: &Slot| matches!(slot.action(), Action::Wait(..));
         if !keys.slots.iter().any(is_waiting) {
             return;
         }
         let (now, max_wait) = (Instant::now(), keys.store.settings.max_wait);
-        if keys.rules.is_inside_put {
-            let cutoff = now + max_wait.min(keys.rules.timeout);
-            self.cutoff.get_or_insert(cutoff);
-        }
         for slot in &mut keys.slots {
             let Action::Wait(token, patience) = slot.action() else {
                 continue;
             };
             slot.deadline.take_if(|deadline| deadline.0 != token);
-            let end = self.cutoff.unwrap_or(now + max_wait * patience as u32);
+            let end = now + max_wait * patience as u32;
             let (_, deadline) = **slot.deadline.get_or_insert_with(|| Box::new((token, end)));
             if deadline <= now {
                 slot.progress.step(&keys.rules, Event::WaitTimedOut);
@@ -170,8 +162,8 @@ impl Waiter {
     async fn lead_or_follow(&mut self, keys: &mut CallKeys) -> Option<Landing> {
         let name = (keys.slots[0].location.key.clone(), keys.rules.encoding);
         // Waiting for an earlier load saves bodies, but an outage mustn't add much delay.
-        let gathering_ends = self.cutoff.unwrap_or(Instant::now() + keys.rules.timeout);
-        let deadline = (self.cutoff).unwrap_or(gathering_ends + keys.store.settings.max_wait);
+        let gathering_ends = Instant::now() + keys.rules.timeout;
+        let deadline = gathering_ends + keys.store.settings.max_wait;
         loop {
             let willing = Willing {
                 to_gather: Instant::now() < gathering_ends,

@@ -14,7 +14,7 @@ use crate::{
 /// Each set stops growing at one over the limit, which is enough to refuse the value.
 pub(in crate::store) struct Collector {
     /// With `cascade`, the id of the body's connection. Another cache's keys can't be checked.
-    follows_reads_of: Option<u64>,
+    pub follows_reads_of: Option<u64>,
     collected: Mutex<Collected>,
 }
 

@@ -71,7 +71,12 @@ struct KeyAttempt {
 }
 
 async fn attempt_key(pending: &Pending, key: RedisKey, mark: Mark) -> KeyAttempt {
-    let mut results = unlink_keys(&pending.connection, slice::from_ref(&key)).await;
+    let mut results = unlink_keys(
+        &pending.connection,
+        &pending.keyspace,
+        slice::from_ref(&key),
+    )
+    .await;
     let result = results.pop().unwrap_or_else(|| Err(missing_reply()));
     KeyAttempt { key, mark, result }
 }
@@ -130,7 +135,14 @@ async fn attempt_stem(pending: &Pending, stem: &RedisKey) {
     let Some(mut scan) = pending.change(|lists| lists.scan_for(stem)) else {
         return;
     };
-    match unlink_stem(&pending.connection, stem, &mut scan.sweep).await {
+    match unlink_stem(
+        &pending.connection,
+        &pending.keyspace,
+        stem,
+        &mut scan.sweep,
+    )
+    .await
+    {
         Ok(()) => {}
         // Trying again would keep the prefix uncached for ever.
         Err(error) if error.kind() == ErrorKind::Unsupported => {

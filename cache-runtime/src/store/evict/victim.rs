@@ -2,14 +2,15 @@
 
 use crate::{
     error::Error,
-    key::RedisKey,
-    transport::{Connection, Sweep},
+    key::{Keyspace, RedisKey},
+    store::commands,
+    transport::{Command, Connection, Sweep},
 };
 
 /// Tags belong to no prefix, so their problems are counted under this name.
 pub(in crate::store) const TAGS: &str = "(tags)";
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::store) enum Victim {
     /// An entry or a tag.
     Key(RedisKey),
@@ -29,22 +30,40 @@ impl Victim {
 /// A result for each key, in order.
 pub(in crate::store) async fn unlink_keys(
     connection: &Connection,
-    keys: &[RedisKey],
+    keyspace: &Keyspace,
+    keys: &[impl AsRef<[u8]>],
 ) -> Vec<Result<(), Error>> {
-    let replies = connection.run_for_each("UNLINK", keys).await;
+    let tags = keyspace.tags();
+    let unlink = |key: &[u8]| {
+        if key.starts_with(&tags) {
+            commands::evict_tag(key)
+        } else {
+            Command::new("UNLINK").key(key)
+        }
+    };
+    let commands = keys.iter().map(|key| unlink(key.as_ref())).collect();
+    let replies = connection.run(commands).await;
     // Local copies go after the entry, or one could be filled from it again.
     for key in keys {
-        connection.invalidate(key);
+        connection.invalidate(key.as_ref());
     }
     replies.into_iter().map(|reply| reply.map(drop)).collect()
 }
 
+/// On every primary. After an error, calling this again with the same `sweep` goes on where it stopped.
 pub(in crate::store) async fn unlink_stem(
     connection: &Connection,
+    keyspace: &Keyspace,
     stem: &[u8],
     sweep: &mut Sweep,
 ) -> Result<(), Error> {
-    connection.unlink_all(stem, sweep).await?;
+    let unlink_page = |keys: Vec<Vec<u8>>| async move {
+        unlink_keys(connection, keyspace, &keys)
+            .await
+            .into_iter()
+            .collect()
+    };
+    connection.scan(stem, sweep, unlink_page).await?;
     connection.invalidate_all();
     Ok(())
 }

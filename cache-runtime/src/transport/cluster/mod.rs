@@ -136,13 +136,13 @@ impl Cluster {
         self.map.for_each_tracker(act);
     }
 
-    pub(super) fn ask_owner(
+    pub(super) fn ask_owner<T: Default>(
         &self,
         key: &[u8],
-        question: impl FnOnce(&RemoteServer) -> bool,
-    ) -> bool {
+        question: impl FnOnce(&RemoteServer) -> T,
+    ) -> T {
         let owner = self.map.owner(Some(redis_keyslot(key)));
-        owner.is_ok_and(|node| question(&node.server))
+        owner.map(|node| question(&node.server)).unwrap_or_default()
     }
 
     pub(super) fn grace_left(&self) -> Duration {

@@ -12,7 +12,7 @@ use super::{Cluster, layout, map::Node};
 use crate::{
     error::{Error, ErrorKind},
     transport::{
-        era::Era,
+        era::History,
         failure,
         pipe::{Extent, HEAD, Reading, clock_in},
         wire::{Command, Frame, Script},
@@ -62,12 +62,7 @@ impl Cluster {
             return Err(failure::missing_reply());
         };
         let [value, time] = items.try_into().map_err(|_| failure::missing_reply())?;
-        let mut era = None;
-        if self.settings.is_strict {
-            let info = Command::new(Era::QUESTION.0).arg(Era::QUESTION.1);
-            let (_, mut replies) = node.server.send(smallvec![info]).await;
-            era = Some(Era::read(replies.pop().transpose()?)?);
-        }
+        let era = node.server.history().unwrap_or(History::Missing).era()?;
         Ok(Reading {
             bytes: extent.bytes_in(value)?,
             clock: Some(clock_in(time)?),

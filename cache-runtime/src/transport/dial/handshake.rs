@@ -10,7 +10,7 @@ use crate::{
     error::{Error, ErrorKind},
     transport::{
         address::{Address, Role},
-        era::Era,
+        era::{Era, History, Strictness},
         failure,
         login::Login,
         profile::Dialect,
@@ -26,15 +26,14 @@ static PROBE: Script = Script::new(include_str!("probe.lua"));
 pub(in crate::transport) enum Errand {
     /// Questions about the topology.
     Discovery,
-    Traffic,
-    /// Traffic of a `strict` cache.
-    StrictTraffic,
+    Traffic(Strictness),
 }
 
 /// What a server has said about itself.
 pub(in crate::transport) struct Greeting {
     pub dialect: Dialect,
     pub is_replica: bool,
+    pub history: History,
     /// When the login ends, if its provider said.
     pub expiry: Option<Instant>,
     /// Why the server can't serve the cache, though it answers.
@@ -117,8 +116,11 @@ impl<'a> Handshake<'a> {
         // Without a key where that is possible, because the user may not be allowed the cache's keys.
         let probe = (self.errand != Errand::Discovery)
             .then(|| self.probe(usize::from(dialect == Dialect::ClosingProxy)));
-        let era = (self.errand == Errand::StrictTraffic && dialect == Dialect::Resp3)
-            .then(|| Command::new(Era::QUESTION.0).arg(Era::QUESTION.1));
+        let strictness = match self.errand {
+            Errand::Discovery => Strictness::Off,
+            Errand::Traffic(strictness) => strictness,
+        };
+        let era = (strictness != Strictness::Off && dialect == Dialect::Resp3).then(Era::question);
         let [hello, auth, select, probe, era] =
             dialled.ask_some([hello, auth, select, probe, era]).await?;
 
@@ -133,12 +135,15 @@ impl<'a> Handshake<'a> {
         let version = hello.as_ref().and_then(|hello| hello.field("version"));
         let mut defect =
             (!missing.is_empty()).then(|| failure::lacking(address, version, &missing));
-        if self.errand == Errand::StrictTraffic {
-            defect = defect.or(Era::read(era).err());
+        let era = Era::read(era);
+        let history = History::new(strictness, &era);
+        if history == History::Missing {
+            defect = defect.or(era.err());
         }
         address.note_answer();
         let greeting = Greeting {
             dialect,
+            history,
             is_replica: hello.is_some_and(|hello| hello.is_replica()),
             expiry: login.and_then(|login| login.expiry),
             defect,

@@ -11,9 +11,8 @@ use super::request::{Extent, HEAD, ReadMode, ReadRequest, Reading};
 use crate::{
     error::Error,
     transport::{
-        era::Era,
         failure,
-        profile::{ClockSource, Dialect, Grouping, Profile, SharedProfile},
+        profile::{ClockSource, Grouping, Profile, SharedProfile},
         sizes::LargeValues,
         tracking::{Tracking, Watch},
         wire::{Frame, put_array, put_word},
@@ -101,10 +100,6 @@ impl ReadBatch {
                     command("EVAL", &[&script, group].concat());
                 }
             }
-        }
-        // After the values: if the era changes in between, they count as old.
-        if asks_for_era(profile) {
-            command(Era::QUESTION.0, &[Era::QUESTION.1.as_bytes()]);
         }
         for key in keys.iter().take(watches.len()) {
             command("PTTL", &[key]);
@@ -268,11 +263,10 @@ impl ReadBatch {
         &mut self,
         values: Vec<Result<Option<Bytes>, Error>>,
         clocks: &[Result<u64, Error>],
-        mut rest: vec::IntoIter<Frame>,
+        rest: vec::IntoIter<Frame>,
         is_trusted: bool,
     ) -> Vec<Option<Result<Reading, Error>>> {
-        let info = asks_for_era(self.profile).then(|| rest.next()).flatten();
-        let era = self.profile.is_strict.then(|| Era::read(info)).transpose();
+        let era = self.profile.history.era();
         let mut clocks = clocks.iter().cycle();
         let mut watches = self.watches.drain(..).zip(rest).map(|(mut watch, ttl)| {
             watch.lifetime = match ttl {
@@ -313,10 +307,6 @@ fn keys_per_fetch(extent: Extent, profile: Profile, keys: usize) -> usize {
         Extent::Whole => keys_per_command(profile, keys),
         Extent::Head => 1,
     }
-}
-
-fn asks_for_era(profile: Profile) -> bool {
-    profile.is_strict && profile.dialect == Dialect::Resp3
 }
 
 /// Whether the server objects to the command itself, and isn't just away or redirecting.

@@ -73,8 +73,8 @@ pub(crate) struct Reading {
 
 impl Reading {
     #[inline]
-    pub(crate) fn era_bits(&self) -> Option<u32> {
-        self.era.map(|era| era.0)
+    pub(crate) fn era_bits(&self) -> Option<[u32; 2]> {
+        self.era.map(Era::marks)
     }
 }
 

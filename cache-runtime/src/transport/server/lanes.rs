@@ -149,13 +149,15 @@ async fn dial<'a>(
         return None;
     }
     let answers = Answers::default();
-    let mut handshake = Handshake::new(address, pipes.settings.timeout, Errand::Traffic, &answers);
+    let errand = Errand::Traffic(pipes.settings.strictness);
+    let mut handshake = Handshake::new(address, pipes.settings.timeout, errand, &answers);
     let greeted = handshake.speak(pipes.profile.get().dialect).await;
     let (dialled, greeting) = greeted
         .inspect_err(|error| tracing::debug!(%error, "a further connection can't be opened"))
         .ok()?;
     // Around a failover, one name can lead to either server.
-    (greeting.is_replica == is_main_on_replica).then_some(())?;
+    let is_same_era = greeting.history.agrees_with(pipes.profile.get().history);
+    (greeting.is_replica == is_main_on_replica && is_same_era).then_some(())?;
     let socket = dialled.into_socket();
     // Tokio can't be asked whether a runtime has an I/O driver: it panics if there is none.
     let registered: Result<io::Result<_>, _> = panic::catch_unwind(AssertUnwindSafe(|| {

@@ -27,6 +27,7 @@ pub use self::state::ConnectionState;
 pub(super) use self::state::settled;
 use self::{pipes::Pipes, supervisor::Supervisor};
 use super::{
+    era::History,
     failure,
     pipe::{
         Commands, Extent, ReadMode, ReadRequest, Readings, RedisKeys, Replies, Request, RunRequest,
@@ -90,6 +91,12 @@ impl RemoteServer {
     /// Whether there may be several servers behind its address.
     pub(super) fn is_proxy(&self) -> bool {
         self.pipes.profile.get().grouping == Grouping::ByKey
+    }
+
+    /// `None` while it isn't connected.
+    pub(super) fn history(&self) -> Option<History> {
+        let is_connected = matches!(*self.state.borrow(), ConnectionState::Connected);
+        is_connected.then(|| self.pipes.profile.get().history)
     }
 
     /// How often it has been connected to. While this stays the same, so does the process that answers.

@@ -13,6 +13,7 @@ use tokio::{
 };
 
 use crate::transport::{
+    era::{History, Strictness},
     pipe::{Intake, Pipe, Request, Traffic},
     profile::{Dialect, Grouping, Profile, SharedProfile},
     sizes::LargeValues,
@@ -32,8 +33,7 @@ pub(crate) struct ConnectionSettings {
     pub(crate) has_lanes: bool,
     /// How long after an outage entries aren't trusted.
     pub(crate) grace: Duration,
-    /// Whether every read also gives the server's era.
-    pub(crate) is_strict: bool,
+    pub(crate) strictness: Strictness,
 }
 
 pub(super) struct Pipes {
@@ -59,7 +59,7 @@ pub(super) struct NewPipe {
 
 impl Pipes {
     pub fn new(settings: ConnectionSettings, grouping: Grouping, background: runtime::Id) -> Self {
-        let profile = Profile::new(Dialect::Resp3, grouping, settings.is_strict);
+        let profile = Profile::new(Dialect::Resp3, grouping, History::Missing);
         Self {
             main: Arc::new(Pipe::new(Intake::Open, settings.timeout)),
             tracker: Arc::new(Tracker::new()),

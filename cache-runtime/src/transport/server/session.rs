@@ -45,11 +45,7 @@ impl Session {
         answers: Answers,
     ) -> Result<Self, Error> {
         let address = target.current().await?;
-        let errand = if settings.is_strict {
-            Errand::StrictTraffic
-        } else {
-            Errand::Traffic
-        };
+        let errand = Errand::Traffic(settings.strictness);
         let handshake = Handshake::new(&address, settings.timeout, errand, &answers);
         let (dialled, greeting) = tokio::select! {
             biased;

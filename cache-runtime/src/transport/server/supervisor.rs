@@ -1,6 +1,7 @@
 //! The task that keeps a server connected, and says whether it is away.
 
 use std::{
+    convert::Infallible,
     future,
     net::SocketAddr,
     pin::pin,
@@ -21,7 +22,8 @@ use crate::{
     error::Error,
     transport::{
         address::{Address, Role},
-        dial::{Answers, Hello},
+        dial::{Answers, Greeting, Hello},
+        era::{Era, History, Strictness},
         failure,
         pipe::{Ending, Intake},
         profile::{Dialect, Profile},
@@ -37,6 +39,9 @@ const SHORT_LIVED: Duration = Duration::from_millis(10);
 
 /// How often a primary is asked whether it still is one.
 const ROLE_CHECK: Duration = Duration::from_millis(400);
+
+/// How often a server is asked for its era.
+const ERA_CHECK: Duration = Duration::from_secs(1);
 
 /// How often the address is dialled again while its server is unfit. For a replica the pause doubles.
 const UNFIT_REDIAL: Duration = Duration::from_millis(200);
@@ -131,8 +136,16 @@ impl Supervisor {
     /// Gets the pipes ready for a new session, before anything is sent on it.
     fn begin(&mut self, session: &Session) -> Fitness {
         let (pipes, fitness) = (&self.pipes, self.fitness_of(session));
-        let (dialect, is_strict) = (session.greeting.dialect, pipes.settings.is_strict);
-        let profile = Profile::new(dialect, self.target.grouping, is_strict);
+        let Greeting {
+            dialect, history, ..
+        } = session.greeting;
+        if history == History::Ignored
+            && pipes.settings.strictness != Strictness::Off
+            && self.last_server.is_none()
+        {
+            tracing::info!(address = %self.target, "the server doesn't tell its history, so a restart or failover can bring back an evicted value");
+        }
+        let profile = Profile::new(dialect, self.target.grouping, history);
         pipes.profile.change(|_| profile);
         pipes.sessions.fetch_add(1, SeqCst);
         let server = (session.socket.0.peer(), session.greeting.is_replica);
@@ -183,6 +196,7 @@ impl Supervisor {
         let carrier = Some(Carrier::Main);
         let mut main = pin!(lanes::serve(pipes, &pipes.main, link, &here, carrier));
         let mut replacement = pin!(self.replacement(fitness, &address, greeting.dialect));
+        let mut eras = pin!(self.follow_era());
         loop {
             tokio::select! {
                 biased;
@@ -192,6 +206,7 @@ impl Supervisor {
                 }
                 ending = &mut main => return SessionEnd::Lost(ending),
                 next = &mut replacement => return SessionEnd::Replaced(Box::new(next)),
+                never = &mut eras => match never {},
                 Some(new) = new_pipes.recv() => {
                     let (pipes, address) = (Arc::clone(pipes), address.clone());
                     others.spawn(lanes::keep(pipes, address, greeting.is_replica, new));
@@ -249,6 +264,25 @@ impl Supervisor {
                 return;
             }
         }
+    }
+
+    /// A server can take another's data while its sockets stay open, as between two failovers.
+    async fn follow_era(&self) -> Infallible {
+        let pipes = &self.pipes;
+        while let History::Known(known) = pipes.profile.get().history {
+            time::sleep(ERA_CHECK).await;
+            let reply = pipes.main.call_ahead(Era::question()).await;
+            if let Ok(era) = Era::read(reply.ok()) {
+                let history = History::Known(era);
+                pipes
+                    .profile
+                    .change(|profile| Profile { history, ..profile });
+                if era.own != known.own {
+                    pipes.tracker.invalidate_all();
+                }
+            }
+        }
+        future::pending().await
     }
 
     fn close_pipes(&self, error: &Error) {

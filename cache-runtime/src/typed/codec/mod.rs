@@ -4,10 +4,8 @@
 //! stored only if it comes back unchanged.
 
 mod built_in;
-pub(super) mod field_probe;
 mod footprint;
 mod formats;
-pub(super) mod lost_fields;
 #[cfg(feature = "lz4")]
 mod lz4;
 mod outline;

@@ -17,7 +17,6 @@ pub(crate) struct Outline {
     pub(super) is_compound: bool,
     /// It is a map's value, under such a key.
     pub(super) has_compound_key: bool,
-    /// With the fields that `skip_serializing_if` has left out.
     pub(super) parts: Vec<Outline>,
 }
 
@@ -64,19 +63,6 @@ impl Outline {
                 .or_else(|| Some((path.to_owned(), part.hazard?)));
         });
         found
-    }
-
-    /// The path and field names of the struct that has the most of these names, if any has one.
-    pub(super) fn struct_like(&self, names: &[&str]) -> Option<(String, Vec<&'static str>)> {
-        let mut best: Option<(String, Vec<_>)> = None;
-        self.visit(ROOT, &mut |path, part| {
-            let fields = part.parts.iter().filter_map(|part| part.field);
-            let fields: Vec<_> = fields.filter(|field| names.contains(field)).collect();
-            if fields.len() > best.as_ref().map_or(0, |(_, best)| best.len()) {
-                best = Some((path.to_owned(), fields));
-            }
-        });
-        best
     }
 
     fn visit(&self, path: &str, act: &mut impl FnMut(&str, &Self)) {

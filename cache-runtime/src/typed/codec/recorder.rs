@@ -4,18 +4,15 @@
 //!
 //! With `TYPED`, for a positional format, the hash also covers which type each part is decoded as.
 
-use std::{any::type_name, cell::Cell, fmt, mem, ptr};
+use std::{cell::Cell, fmt, ptr};
 
 use serde::de::{
-    self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, EnumAccess, Error as _,
-    MapAccess, SeqAccess, VariantAccess, Visitor, value::StrDeserializer,
+    self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, EnumAccess, MapAccess,
+    SeqAccess, VariantAccess, Visitor,
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{
-    Codec, CodecError,
-    field_probe::{self, SeenStruct},
-};
+use super::{Codec, CodecError};
 use crate::protocol::Shape;
 
 /// A positional format has no limit of its own, and bytes of another type could nest until the stack overflows.
@@ -54,8 +51,6 @@ fn hash_and_remember(names: Names, place: &Cell<(Names, u64)>) -> u64 {
 struct Recorder {
     shape: Cell<u64>,
     depth: Cell<u32>,
-    /// The name that the field probe wants read as the next key.
-    probed: Cell<Option<&'static str>>,
 }
 
 impl Recorder {
@@ -86,13 +81,6 @@ impl Recorder {
     fn leave(&self) {
         self.depth.set(self.depth.get() - 1);
         self.add(END);
-    }
-
-    #[inline]
-    fn enter_struct(&self, visitor: &'static str, names: Names) {
-        self.add(hash_of(names));
-        self.probed
-            .set(field_probe::meet(SeenStruct { visitor, names }));
     }
 }
 
@@ -208,7 +196,7 @@ impl<'de, D: Deserializer<'de>, const TYPED: bool> Deserializer<'de> for Tap<'_,
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.1.enter_struct(type_name::<V>(), fields);
+        self.1.add(hash_of(fields));
         let visitor = Tap::<_, TYPED>(visitor, self.1);
         deeper!(self.1, self.0.deserialize_struct(name, fields, visitor))
     }
@@ -308,12 +296,6 @@ impl<'de, A: MapAccess<'de>, const TYPED: bool> MapAccess<'de> for Tap<'_, A, TY
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        if let Some(name) = self.1.probed.get() {
-            if let Ok(field) = &seed.deserialize(StrDeserializer::<A::Error>::new(name)) {
-                field_probe::answer(&mem::discriminant(field));
-            }
-            return Err(A::Error::custom("probed"));
-        }
         self.0.next_key_seed(Tap::<_, TYPED>(seed, self.1))
     }
 
@@ -371,7 +353,7 @@ impl<'de, A: VariantAccess<'de>, const TYPED: bool> VariantAccess<'de> for Tap<'
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, A::Error> {
-        self.1.enter_struct(type_name::<V>(), fields);
+        self.1.add(hash_of(fields));
         self.0
             .struct_variant(fields, Tap::<_, TYPED>(visitor, self.1))
     }

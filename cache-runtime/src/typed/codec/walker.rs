@@ -23,8 +23,6 @@ pub(crate) struct Totals {
     /// It leaves out the order of items, because a decoded hash map or set has another.
     pub(crate) hash: u64,
     pub(crate) footprint: Footprint,
-    /// The value is a `Result::Err`, perhaps inside wrappers.
-    pub(crate) is_error: bool,
 }
 
 pub(crate) struct Walker {
@@ -36,6 +34,8 @@ pub(crate) struct Walker {
     /// If an outline is wanted: the ended parts of the open groups.
     ended: Option<Vec<Outline>>,
     is_done: bool,
+    /// Some part is a `Result::Err`.
+    pub(crate) has_error: bool,
 }
 
 struct Group {
@@ -72,6 +72,7 @@ impl Walker {
             depth: Depth::TOP,
             ended: None,
             is_done: false,
+            has_error: false,
         }
     }
 
@@ -108,12 +109,7 @@ impl Walker {
 
     #[expect(clippy::unnecessary_wraps, reason = "every serde method returns this")]
     fn leaf(&mut self, hash: u64, footprint: Footprint) -> Walked {
-        let is_error = false;
-        self.last = Totals {
-            hash,
-            footprint,
-            is_error,
-        };
+        self.last = Totals { hash, footprint };
         if let Some(ended) = &mut self.ended {
             ended.push(Outline::default());
         }
@@ -188,12 +184,6 @@ impl Walker {
         }
     }
 
-    fn skip(&mut self, name: &'static str) {
-        if let Some(ended) = &mut self.ended {
-            ended.push_mut(Outline::default()).field = Some(name);
-        }
-    }
-
     /// Adds the part that has just ended to its group.
     fn add(&mut self, role: PartOf, size: usize) -> Walked {
         let group = self.open.last_mut().ok_or(Failed)?;
@@ -223,7 +213,6 @@ impl Walker {
         self.last = Totals {
             hash: mix(group.sum.hash, group.name),
             footprint: group.sum.footprint.of_whole(group.storage, group.count),
-            is_error: false,
         };
         if let Some(ended) = &mut self.ended {
             let parts = ended.split_off(group.first.min(ended.len()));
@@ -233,7 +222,7 @@ impl Walker {
     }
 }
 
-serialize_compounds!(&mut Walker, Ok = (), Error = Failed, skip_field => skip);
+serialize_compounds!(&mut Walker, Ok = (), Error = Failed);
 
 /// Each has a number for its hash, and a size.
 macro_rules! scalars {
@@ -341,7 +330,7 @@ impl Serializer for &mut Walker {
         value: &T,
     ) -> Walked {
         self.wrapped(variant, value)?;
-        self.last.is_error |= (name, variant) == ("Result", "Err");
+        self.has_error |= (name, variant) == ("Result", "Err");
         Ok(())
     }
 }

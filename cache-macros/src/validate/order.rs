@@ -1,0 +1,60 @@
+//! Finding an attribute above `#[redis_cache]` that has put code of its own into the body.
+//!
+//! A check of permissions there would run only on a miss. The compiler has removed that attribute by now, but the
+//! tokens that it made still point to its text.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::Error;
+
+use crate::parse::Function;
+
+/// These add nothing that a hit mustn't skip.
+const HARMLESS: [&str; 3] = ["instrument", "async_trait", "async_recursion"];
+
+pub(super) fn refuse_rewritten_body(function: &Function) -> syn::Result<()> {
+    let (mut found, mut ours) = (Vec::new(), Vec::new());
+    collect(function.body.to_token_stream(), &mut found, &mut ours);
+    let is_harmless = |text: &str| HARMLESS.contains(&name_in(text));
+    match found
+        .iter()
+        .find(|(text, _)| !ours.contains(text) && !is_harmless(text))
+    {
+        None => Ok(()),
+        Some((text, span)) => Err(Error::new(
+            *span,
+            format!(
+                "`#[{}]` has added its code to the body, which a hit doesn't run: a check there would let \
+                 every caller have the cached value. Swap the two, so that `#[redis_cache]` stands above it",
+                name_in(text)
+            ),
+        )),
+    }
+}
+
+/// Notes the text of each attribute that has made a name, and which of them are this crate's, under any name.
+fn collect(tokens: TokenStream, found: &mut Vec<(String, Span)>, ours: &mut Vec<String>) {
+    for token in tokens {
+        match token {
+            TokenTree::Group(group) => collect(group.stream(), found, ours),
+            TokenTree::Ident(ident) => match ident
+                .span()
+                .source_text()
+                .filter(|text| text.starts_with("#["))
+            {
+                Some(text) if ident == "__cache_fake_return" => ours.push(text),
+                Some(text) if found.iter().all(|(known, _)| *known != text) => {
+                    found.push((text, ident.span()))
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+}
+
+/// The last part of an attribute's path.
+fn name_in(text: &str) -> &str {
+    let path = text[2..].split(['(', ']', '=']).next().unwrap_or_default();
+    path.rsplit("::").next().unwrap_or_default().trim()
+}
