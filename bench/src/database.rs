@@ -70,7 +70,7 @@ impl Ids {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub id: u64,
     pub revision: u64,

@@ -69,9 +69,9 @@ pub struct Connection {
     /// The program's namespace, if it has one
     #[arg(long, global = true)]
     namespace: Option<String>,
-    /// Judge entries as a `strict` cache does
+    /// Judge entries as a cache with `strict(false)` does
     #[arg(long, global = true)]
-    strict: bool,
+    no_strict: bool,
     /// How long the server may be silent
     #[arg(long, global = true, default_value = "5s", value_parser = humantime::parse_duration)]
     timeout: Duration,
@@ -119,8 +119,10 @@ impl Connection {
             .context("no server is given: pass --url, or set REDIS_URL")?;
         let mut builder = Cache::builder(url)
             .timeout(self.timeout)
-            .strict(self.strict)
             .danger_accept_any_tls_certificate(self.danger_accept_any_tls_certificate);
+        if self.no_strict {
+            builder = builder.strict(false);
+        }
         if let Some(namespace) = self.namespace {
             builder = builder.namespace(namespace);
         }

@@ -60,8 +60,6 @@ impl Shop {
         let cache = Cache::builder(redis_url)
             .namespace(database.namespace().await?)
             .timeout(REDIS_TIMEOUT)
-            // Otherwise a Redis that restarts from an old snapshot would bring back old prices.
-            .strict(true)
             .audit(settings.audit)
             .build()?;
 

@@ -33,7 +33,7 @@ async fn a_local_hit_neither_allocates_nor_waits() {
     assert!(allocation_counter::measure(|| _ = product(1, "other").now_or_never()).count_total > 0);
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct Line {
     sku: String,
     quantity: u32,
@@ -41,7 +41,7 @@ struct Line {
 }
 
 /// The bytes that the kept copies of this JSON take as `T`s, as a share of `local_capacity`.
-async fn share_of_capacity<T: Cacheable + Send + Sync + 'static>(json: &Value) -> f64 {
+async fn share_of_capacity<T: Cacheable + PartialEq + Send + Sync + 'static>(json: &Value) -> f64 {
     const CAPACITY: u32 = 2 << 20;
     let (redis, text) = (Redis::start(), json.to_string());
     let cache = redis.builder().local_capacity(CAPACITY as usize);

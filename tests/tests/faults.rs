@@ -56,9 +56,9 @@ fn the_promises_hold_while_a_cluster_is_reshaped() {
 }
 
 #[test]
-fn a_strict_cache_serves_nothing_that_a_power_cut_brought_back() {
+fn nothing_that_a_power_cut_brought_back_is_served() {
     let _turn = SHORT_RUN.lock();
-    Run::of("single 1 5000 --only power-cut --strict").assert_passed_under(1);
+    Run::of("single 1 5000 --only power-cut").assert_passed_under(1);
 }
 
 #[test]

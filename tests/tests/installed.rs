@@ -70,30 +70,56 @@ async fn a_second_install_is_an_error_and_changes_nothing() {
     );
 }
 
-/// Runs the `unconfigured` program, which makes three calls, and gives its output.
-fn with_redis_url(url: Option<&str>) -> String {
+/// Runs the `unconfigured` program, which takes these steps and then makes three calls, and gives its output.
+fn run(url: Option<&str>, steps: &[&str]) -> String {
     let mut program = std::process::Command::new(env!("CARGO_BIN_EXE_unconfigured"));
-    program
-        .env_remove("REDIS_URL")
-        .envs(url.map(|url| ("REDIS_URL", url)));
-    String::from_utf8(program.output().unwrap().stdout).unwrap()
+    program.args(steps).env_remove("REDIS_URL");
+    let output = program.envs(url.map(|url| ("REDIS_URL", url))).output();
+    let output = output.unwrap();
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
 }
 
 #[test]
-fn without_a_cache_redis_url_is_used_or_else_one_warning_names_the_fix() {
+fn redis_url_is_not_used_unasked_and_one_warning_names_the_fix() {
     let redis = Redis::start();
-    assert_eq!(with_redis_url(Some(&redis.url())), "body\n");
-    for (url, advice) in [
-        (None, "install()"),
-        (Some(""), "install()"),
+    let output = run(Some(&redis.url()), &[]);
+    let count = |text| output.matches(text).count();
+    assert_eq!(
+        (count("body\n"), count("WARN"), count("Cache::from_env()")),
+        (3, 1, 1),
+        "{output}"
+    );
+    assert_eq!(redis.keys(), [""; 0]);
+}
+
+#[test]
+fn from_env_uses_redis_url_or_says_what_is_wrong_with_it() {
+    let redis = Redis::start();
+    assert_eq!(run(Some(&redis.url()), &["from-env"]), "body\n");
+    for (url, cause) in [
+        (None, "REDIS_URL"),
+        (Some(""), "REDIS_URL"),
         (Some("localhost"), "invalid Redis URL"),
     ] {
-        let output = with_redis_url(url);
-        let count = |text| output.matches(text).count();
-        assert_eq!(
-            (count("body\n"), count("WARN"), count(advice)),
-            (3, 1, 1),
+        let output = run(url, &["from-env"]);
+        assert!(
+            output.starts_with("Error") && output.contains(cause),
             "{output}"
         );
+    }
+}
+
+#[test]
+fn an_eviction_before_install_is_delivered_to_the_namespace() {
+    let redis = Redis::start();
+    let bodies = |steps: &[&str]| run(Some(&redis.url()), steps).matches("body\n").count();
+    assert_eq!((bodies(&["namespaced"]), bodies(&["namespaced"])), (1, 0));
+    let stored = || redis.query::<Option<Vec<u8>>>(&["GET", "shop:cache:cached:1"]);
+    for eviction in ["evict-key", "evict-tag", "evict-all"] {
+        bodies(&["namespaced"]);
+        let before = stored();
+        assert!(bodies(&[eviction, "namespaced"]) > 0, "{eviction}");
+        bodies(&["namespaced"]);
+        assert!(before.is_some() && stored() != before, "{eviction}");
     }
 }

@@ -140,7 +140,9 @@ macro_rules! nesting_tests {
                 }
                 let redis = Redis::start();
                 assert_eq!(runs_in_requests(&redis, handler).await, [DEPTH, 0]);
-                assert_eq!(redis.keys().len(), 2 * DEPTH);
+                // A batch may also have a key that lists its dependencies.
+                let entries = redis.keys().into_iter().filter(|key| !key.contains('^'));
+                assert_eq!(entries.count(), 2 * DEPTH);
             }
 
             #[tokio::test]

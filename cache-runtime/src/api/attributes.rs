@@ -5,7 +5,7 @@
 /// ```
 /// use cache_runtime::redis_cache;
 /// # struct Pool; struct DbError;
-/// # #[derive(serde::Serialize, serde::Deserialize)] struct User;
+/// # #[derive(PartialEq, serde::Serialize, serde::Deserialize)] struct User;
 ///
 /// #[redis_cache(prefix = "user", key = "{id}", ttl = "5m")]
 /// async fn user(db: &Pool, id: u64) -> Result<Option<User>, DbError> {
@@ -85,7 +85,7 @@ pub use cache_macros::redis_evict;
 /// ```
 /// use cache_runtime::redis_put;
 /// # struct Pool; struct DbError;
-/// # #[derive(serde::Serialize, serde::Deserialize)] struct User;
+/// # #[derive(PartialEq, serde::Serialize, serde::Deserialize)] struct User;
 ///
 /// #[redis_put(prefix = "user", key = "{id}", ttl = "5m")]
 /// async fn rename(db: &Pool, id: u64, name: &str) -> Result<User, DbError> {

@@ -108,7 +108,7 @@ impl<'a, I, T, E> BatchCall<'a, I, T, E> {
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// # let server = cache_runtime::embedded::Server::start()?;
     /// # let cache = cache_runtime::Cache::new(server.url())?;
-    /// # #[derive(serde::Serialize, serde::Deserialize)] struct Product { id: u64 }
+    /// # #[derive(PartialEq, serde::Serialize, serde::Deserialize)] struct Product { id: u64 }
     /// # async fn newest_products() -> std::io::Result<Vec<Product>> { Ok(vec![Product { id: 7 }]) }
     /// #[derive(cache_runtime::CacheEntry)]
     /// #[cache(prefix = "product", value = Product)]

@@ -55,9 +55,10 @@ async fn inspect(connection: &Connection, key: &[u8]) -> Result<Finding, Error> 
     let info = match ask::<String>(connection, key, Command::new("INFO")).await? {
         Some(info) => ServerInfo(info),
         None => {
-            finding
-                .risks
-                .push("it won't say what it keeps (allow `INFO`)".into());
+            finding.risks.push(
+                "it won't say what it keeps (allow `INFO` and `HELLO`, with no proxy between)"
+                    .into(),
+            );
             return Ok(finding);
         }
     };

@@ -45,7 +45,10 @@ impl Origin {
         let plain = plain.trim_end_matches("::{{closure}}");
         let is_type = |name: &&str| name.starts_with(char::is_uppercase);
         let parents = plain.rsplit("::").skip(1).skip_while(is_type);
-        parents.count() > self.module.split("::").count()
+        let is_below_module = plain
+            .strip_prefix(self.module)
+            .is_some_and(|rest| rest.starts_with("::"));
+        is_below_module && parents.count() > self.module.split("::").count()
     }
 }
 

@@ -147,8 +147,8 @@ impl Serial {
         Ok(self)
     }
 
-    /// Runs without a checkpoint on a server that can lose writes, where numbers may then repeat. Otherwise every
-    /// operation there fails with [`ErrorKind::NotDurable`].
+    /// Runs without a checkpoint on a server that can lose writes, where numbers may then repeat. Otherwise asking
+    /// for a number there fails with [`ErrorKind::NotDurable`].
     pub fn accept_data_loss(mut self) -> Self {
         Arc::make_mut(&mut self.settings).durability = None;
         self

@@ -29,7 +29,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 pub(super) struct Health<'a> {
     stock: &'a str,
     /// By reservation id.
-    histories: HashMap<String, History>,
+    histories: HashMap<String, SaleHistory>,
     /// When the latest attempt that succeeded began. A success says nothing of failures after that:
     /// its order may have been the last that the database took.
     worked_at: Option<Instant>,
@@ -40,7 +40,7 @@ pub(super) struct Health<'a> {
 }
 
 /// The failures of one reservation.
-struct History {
+struct SaleHistory {
     failed_at: Instant,
     /// Its first failure, or its latest repeat. Not `failed_at`: it may fail again while the attempt that
     /// is going to succeed is still running, and that success must count too.
@@ -50,7 +50,7 @@ struct History {
     was_in_outage: bool,
 }
 
-impl History {
+impl SaleHistory {
     /// An outage explains one repeat: a database may come back for a moment, and go away again.
     fn is_suspect(&self) -> bool {
         self.repeats > u32::from(self.was_in_outage)
@@ -160,7 +160,7 @@ impl<'a> Health<'a> {
         if self.histories.len() >= REMEMBERED {
             self.histories.clear();
         }
-        let history = History {
+        let history = SaleHistory {
             failed_at: now,
             failing_since: now,
             repeats: 0,

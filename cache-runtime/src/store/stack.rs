@@ -65,19 +65,21 @@ pub fn depends_on(tag: impl Into<Key>) {
 }
 
 impl RunningBody {
-    /// Of this body and those around it, the outermost that follows the reads of this connection and loads keys under
-    /// this stem.
+    fn is_under(&self, stem: &[u8]) -> bool {
+        self.keys.first().is_some_and(|key| key.starts_with(stem))
+    }
+
+    /// Of this body and those around it, the outermost that loads keys under this stem. The search ends at a body that
+    /// doesn't follow this connection's reads, because that one would store what it built from an unstored value.
     pub(super) fn outermost_under(
         self: &Arc<Self>,
         connection: u64,
         stem: &[u8],
     ) -> Option<Arc<Self>> {
         let bodies = iter::successors(Some(self), |body| body.below.as_ref());
-        let is_under = |body: &&Arc<Self>| {
-            body.collector.follows_reads_of == Some(connection)
-                && body.keys.first().is_some_and(|key| key.starts_with(stem))
-        };
-        bodies.filter(is_under).last().cloned()
+        let following =
+            bodies.take_while(|body| body.collector.follows_reads_of == Some(connection));
+        following.filter(|body| body.is_under(stem)).last().cloned()
     }
 
     /// The calls that `poll` makes are inside this body.
@@ -101,6 +103,13 @@ pub(crate) fn expect_values(count: usize) {
     _ = TOP.try_with(|top| top.collector.expect(count));
 }
 
+/// Tells the body that makes this call that a read under this stem leaves the cache out.
+pub(crate) fn note_bypassed(stem: &[u8]) {
+    if let Some(body) = top().filter(|body| !body.is_under(stem)) {
+        body.collector.note_bypassed_other();
+    }
+}
+
 /// Puts a future inside the bodies that the caller is in, wherever it then runs.
 pub(crate) fn propagate<F: Future>(future: F) -> impl Future<Output = F::Output> {
     crate::task_local::propagate(&TOP, future)
@@ -114,7 +123,7 @@ pub(super) fn is_loading(key: &RedisKey) -> bool {
 /// Whether a body under this stem is running for the audit. Auditing its recursive calls too could take
 /// exponential time.
 pub(crate) fn is_auditing(stem: &[u8]) -> bool {
-    is_inside(|body| body.is_audit && body.keys.iter().take(1).any(|key| key.starts_with(stem)))
+    is_inside(|body| body.is_audit && body.is_under(stem))
 }
 
 fn is_inside(test: impl Fn(&RunningBody) -> bool) -> bool {

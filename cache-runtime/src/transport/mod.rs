@@ -143,7 +143,11 @@ impl Connection {
             return Ok(None);
         }
         self.meet_owner_of(key).await?;
-        self.known_era(key)
+        self.0
+            .route
+            .last_history(key)
+            .ok_or_else(missing_reply)?
+            .era()
     }
 
     /// Waits until it is known what kind of server has the key.
@@ -152,15 +156,7 @@ impl Connection {
             return Ok(());
         }
         let answer = Box::pin(self.call::<()>(Command::new("PING").routed_by(key))).await;
-        match (answer, self.state()) {
-            (Err(error), _) => Err(error.with_known_outcome()),
-            (Ok(()), ConnectionState::Disconnected(defect))
-                if self.0.route.history(key).is_none() =>
-            {
-                Err(defect)
-            }
-            (Ok(()), _) => Ok(()),
-        }
+        answer.map_err(Error::with_known_outcome)
     }
 
     pub(crate) fn state(&self) -> ConnectionState {

@@ -171,6 +171,10 @@ impl Route {
         self.ask_owner(key, RemoteServer::history)
     }
 
+    pub(super) fn last_history(&self, key: &[u8]) -> Option<History> {
+        self.ask_owner(key, |server| Some(server.last_history()))
+    }
+
     /// The default if the key has no server just now.
     #[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
     fn ask_owner<T: Default>(&self, key: &[u8], question: impl FnOnce(&RemoteServer) -> T) -> T {

@@ -67,8 +67,13 @@ impl Trust {
 
     #[inline]
     pub fn note_reply(&self, reply: &Frame) {
-        let refusal = reply.refusal();
-        if refusal.is_some_and(|(code, _)| REFUSALS_OF_EVICTIONS.contains(&code)) {
+        // A script that serves several callers, as the one that evicts tags does, lists a reply for each.
+        let replies = match reply {
+            Frame::List(replies) => replies,
+            _ => std::slice::from_ref(reply),
+        };
+        let mut refusals = replies.iter().filter_map(Frame::refusal);
+        if refusals.any(|(code, _)| REFUSALS_OF_EVICTIONS.contains(&code)) {
             self.begin_grace();
         }
     }

@@ -10,7 +10,7 @@ use crate::key::{Declaration, EntryKey};
 ///
 /// ```
 /// use cache_runtime::{CacheEntry, CacheTag, redis_cache, redis_evict};
-/// # #[derive(serde::Serialize, serde::Deserialize)] struct Order;
+/// # #[derive(PartialEq, serde::Serialize, serde::Deserialize)] struct Order;
 ///
 /// #[derive(CacheTag)]
 /// #[cache(name = "tenant")]

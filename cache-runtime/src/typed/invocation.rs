@@ -142,6 +142,9 @@ impl Invocation<'_> {
             meter.report(Problem::Key, cause);
         } else if self.purpose == Purpose::Read {
             (0..count).for_each(|_| meter.count(ReadOutcome::Bypass));
+            if let (1.., Ok(stem)) = (nesting.depth, tiers.store.keyspace.stem(self.site.prefix)) {
+                stack::note_bypassed(&stem);
+            }
         }
         Driver::new(self.purpose, None)
     }

@@ -12,7 +12,7 @@ use std::{
 use async_trait::async_trait;
 use cache_runtime::{Cache, key, redis_cache};
 use futures_util::future::join_all;
-use tests::{Gate, PATIENT, Proxy, Redis, eventually, within};
+use tests::{Gate, PATIENT, Proxy, Redis, Runs, eventually, within};
 
 use crate::support::{Broken, cache_through};
 
@@ -402,4 +402,21 @@ async fn two_ids_with_one_key_do_not_wait_for_each_other() {
         );
     }
     assert_eq!(cache.stats().prefix("folded").loads, 1);
+}
+
+#[tokio::test]
+async fn an_answer_under_another_id_stores_no_absence() {
+    #[redis_cache(batch = name in names, key = name)]
+    async fn prices(runs: &Runs, names: &[&str]) -> HashMap<String, u32> {
+        runs.record();
+        names.iter().map(|name| (name.to_lowercase(), 5)).collect()
+    }
+    let (redis, runs) = (Redis::start(), Runs::default());
+    let cache = redis.cache();
+    let expected = HashMap::from([("tea".to_owned(), 5), ("milk".to_owned(), 5)]);
+    for _ in 0..2 {
+        assert_eq!(cache.scope(prices(&runs, &["Tea", "milk"])).await, expected);
+    }
+    cache.scope(prices(&runs, &["milk"])).await;
+    assert_eq!((runs.count(), redis.keys().len()), (2, 1));
 }

@@ -182,12 +182,13 @@ proptest! {
     }
 }
 
+#[redis_cache]
+async fn total(a: u8, b: &str) -> u8 {
+    a
+}
+
 #[tokio::test]
 async fn the_default_prefix_is_the_functions_path_and_the_default_key_its_arguments() {
-    #[redis_cache]
-    async fn total(a: u8, b: &str) -> u8 {
-        a
-    }
     const PREFIX: &str = "a.constant";
     #[redis_cache(prefix = PREFIX)]
     async fn lone() {}
@@ -197,7 +198,7 @@ async fn the_default_prefix_is_the_functions_path_and_the_default_key_its_argume
         .cache()
         .scope(async { (total(1, "x").await, lone().await) })
         .await;
-    let path = "behaviour.keys.the_default_prefix_is_the_functions_path_and_the_default_key_its_arguments.total";
+    let path = "behaviour.keys.total";
     assert_eq!(
         redis.keys(),
         ["cache:a.constant:".to_owned(), format!("cache:{path}:1:x")]
@@ -322,4 +323,25 @@ async fn a_hashed_part_does_not_show_in_redis() {
     assert_eq!(redis.keys(), [format!("cache:session:3:#{sha_256}")]);
     cache.scope(log_out(3, "abc".to_owned())).await;
     assert_eq!((get("abd").await, get("abc").await), (2, 3));
+}
+
+#[tokio::test]
+async fn functions_of_one_name_in_sibling_blocks_share_no_entry() {
+    let redis = Redis::start();
+    let cache = redis.cache();
+    let first = {
+        #[redis_cache]
+        async fn load() -> u8 {
+            1
+        }
+        cache.scope(load()).await
+    };
+    let second = {
+        #[redis_cache]
+        async fn load() -> u8 {
+            2
+        }
+        cache.scope(load()).await
+    };
+    assert_eq!((first, second, redis.keys().len()), (1, 2, 2));
 }

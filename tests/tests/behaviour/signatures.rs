@@ -238,14 +238,14 @@ async fn async_trait_default_keys_use_the_names_as_written() {
 #[tokio::test]
 async fn generics_lifetimes_and_where_clauses() {
     #[redis_cache]
-    async fn default_of<T: Default + Serialize + DeserializeOwned>() -> T {
+    async fn default_of<T: Default + PartialEq + Serialize + DeserializeOwned>() -> T {
         ran();
         T::default()
     }
     #[redis_cache(prefix = "parse", key = "{T}:{N}:{text}")]
     async fn parse<T, const N: usize>(text: &str) -> Result<T, T::Err>
     where
-        T: std::str::FromStr + Serialize + DeserializeOwned,
+        T: std::str::FromStr + PartialEq + Serialize + DeserializeOwned,
     {
         ran();
         text.repeat(N).parse()
@@ -264,7 +264,7 @@ async fn generics_lifetimes_and_where_clauses() {
         }
     }
     struct Table<T>(T);
-    impl<T: Default + Serialize + DeserializeOwned> Table<T> {
+    impl<T: Default + PartialEq + Serialize + DeserializeOwned> Table<T> {
         #[redis_cache]
         async fn first() -> T {
             ran();

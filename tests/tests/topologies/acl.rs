@@ -63,7 +63,8 @@ async fn each_feature_needs_its_own_row_and_all_of_it() {
             _ => grant(redis, &["Always", row]),
         }
         redis.run(&["CONFIG", "RESETSTAT"]);
-        let builder = || Cache::builder(login(&redis.url())).strict(row == "`strict`");
+        let builder =
+            || Cache::builder(login(&redis.url())).strict(matches!(row, "`strict`" | "`codes`"));
         let [here, there] = &tour::connect(builder).await;
         match row {
             "Caching" | "`strict`" => tour::caching(here, there).await,

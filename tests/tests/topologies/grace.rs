@@ -13,7 +13,8 @@ async fn first_read_after_an_outage(grace: Duration) -> (u32, usize) {
     let mut redis = Redis::with_config(&[("appendonly", "yes"), ("appendfsync", "always")]);
     let (link, shop) = (Proxy::to(&redis).await, Shop::default());
     let writer = Cache::new(link.url()).unwrap();
-    let reader = redis.builder().grace(grace).build().unwrap();
+    // A strict cache would miss after any restart.
+    let reader = redis.builder().strict(false).grace(grace).build().unwrap();
     shop.until_hit(&reader, 1).await;
     redis.kill();
     link.set_silent(true);
@@ -94,6 +95,24 @@ async fn a_refresh_during_the_grace_replaces_the_entry() {
 async fn a_server_that_refuses_evictions_is_not_believed() {
     let (redis, shop) = (Redis::start(), Shop::default());
     shop.price(&in_its_grace(&redis, &shop).await, 1).await;
+    assert_eq!(shop.new_reads(), 1);
+}
+
+#[tokio::test]
+async fn a_refused_eviction_of_a_tag_starts_the_grace() {
+    let (redis, shop) = (Redis::start(), Shop::default());
+    let cache = redis
+        .builder()
+        .grace(Duration::from_mins(1))
+        .build()
+        .unwrap();
+    shop.until_hit(&cache, 1).await;
+    redis.run(&["CONFIG", "SET", "min-replicas-to-write", "1"]);
+    assert_eq!(
+        cache.evict_tag(key!("other")).await.unwrap(),
+        Eviction::Queued
+    );
+    shop.price(&cache, 1).await;
     assert_eq!(shop.new_reads(), 1);
 }
 

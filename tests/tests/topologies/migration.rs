@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cache_runtime::{ErrorKind, Eviction, key, serial::Serial, stock::Stock};
+use cache_runtime::{Cache, ErrorKind, Eviction, key, serial::Serial, stock::Stock};
 use tests::{Cluster, Redis, eventually};
 
 use crate::shop::{Shop, reserve, sell, with_worker};
@@ -11,10 +11,30 @@ fn has_said(node: &Redis, error: &str) -> bool {
     node.info(&format!("errorstat_{error}")).is_some()
 }
 
+/// A strict cache misses a key that has moved, and the misses would hide a redirect that isn't followed.
+fn trusting(cluster: &Cluster) -> Cache {
+    cluster.builder().strict(false).build().unwrap()
+}
+
+#[tokio::test]
+async fn a_strict_cache_loads_a_moved_entry_once_more() {
+    let cluster = Cluster::start().await;
+    let (cache, shop) = (cluster.cache(), Shop::default());
+    shop.until_hit(&cache, 1).await;
+    let slot = cluster.slot_of("cache:price:1");
+    let migration = cluster.begin_migration(slot, (cluster.owner_of(slot) + 1) % 3);
+    assert_eq!(migration.move_keys(10), 1);
+    migration.finish().await;
+    for _ in 0..5 {
+        shop.price(&cache, 1).await;
+    }
+    assert_eq!(shop.new_reads(), 1);
+}
+
 #[tokio::test]
 async fn an_entry_is_read_evicted_and_cleared_at_every_step() {
     let cluster = Cluster::start().await;
-    let (cache, shop) = (cluster.cache(), Shop::default());
+    let (cache, shop) = (trusting(&cluster), Shop::default());
     let slot = cluster.slot_of("cache:price:1");
     let from = cluster.owner_of(slot);
     let to = (from + 1) % 3;
@@ -49,7 +69,7 @@ async fn an_entry_is_read_evicted_and_cleared_at_every_step() {
 #[tokio::test]
 async fn a_local_copy_hears_of_evictions_wherever_its_entry_and_tag_go() {
     let cluster = Cluster::start().await;
-    let (cache, shop) = (cluster.cache(), Shop::default());
+    let (cache, shop) = (trusting(&cluster), Shop::default());
     for (price, key) in [(1, "cache:near:1"), (3, "tag:near")] {
         let slot = cluster.slot_of(key);
         let to = (cluster.owner_of(slot) + 1) % 3;

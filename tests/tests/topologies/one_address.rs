@@ -59,11 +59,11 @@ async fn readers_and_writers_follow_the_address_to_a_new_primary() {
 }
 
 #[tokio::test]
-async fn a_replica_that_is_given_on_purpose_serves_hits() {
+async fn a_replica_that_is_given_on_purpose_serves_hits_without_strict() {
     let ([primary, replica], shop) = (replicated_pair().await, Shop::default());
     shop.until_hit(&primary.cache(), 1).await;
     eventually("the entry is copied", async || !replica.keys().is_empty()).await;
-    let [cache, _] = &connect(|| replica.builder()).await;
+    let [cache, _] = &connect(|| replica.builder().strict(false)).await;
     // Longer than a demotion takes to be noticed.
     for _ in 0..10 {
         shop.price(cache, 1).await;

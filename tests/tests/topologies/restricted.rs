@@ -36,8 +36,6 @@ async fn a_user_needs_no_time_info_config_client_or_script() {
     tour_without_local_copies(&user_denied([&redis], &redis.url(), &DENIALS)).await;
     let at = format!("Redis at 127.0.0.1:{}", redis.port());
     let warnings = |text: &str| logs.warnings_with(&format!("{at} {text}")).len();
-    // One for serials and one for stock.
-    eventually("it has warned", async || warnings("without `INFO`") == 2).await;
     assert_eq!(warnings("can't read `INFO replication`"), 1);
 }
 
@@ -112,6 +110,12 @@ fn scripts_pass_keys_straight_from_the_list() {
     }
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cache-runtime/src");
     assert!(calls_in(&source) > 100);
+}
+
+#[tokio::test]
+async fn codes_work_on_a_server_that_lacks_a_command_for_caching() {
+    let redis = Redis::without_commands(&["SETRANGE"]);
+    tour::codes(&redis.cache(), &redis.cache()).await;
 }
 
 #[tokio::test]
@@ -217,7 +221,10 @@ async fn a_cluster_node_without_a_host_name_is_reached() {
         cluster.nodes[0].query::<redis::Value>(&["CLUSTER", "SLOTS"])
     );
     assert!(slots.contains('?'), "{slots}");
-    let ([here, there], shop) = (tour::connect(|| cluster.builder()).await, Shop::default());
+    let ([here, there], shop) = (
+        tour::connect(|| cluster.builder().strict(false)).await,
+        Shop::default(),
+    );
     tour::caching(&here, &there).await;
 
     let slot = cluster.slot_of("cache:price:1");

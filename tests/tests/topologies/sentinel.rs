@@ -42,7 +42,7 @@ async fn everything_works_and_a_failover_is_followed_while_the_old_primary_lives
         assert!(old.is_primary(), "the old primary hasn't been told yet");
         shop.new_reads();
         shop.prices(&cache, &[1, 2]).await;
-        assert_eq!(shop.new_reads(), 0);
+        assert_eq!(shop.new_reads(), 1, "only the entry from before is a miss");
 
         eventually("the worker waits there", async || new.calls("xread") > 0).await;
         sell(&stock, "bo").await;

@@ -43,9 +43,11 @@ async fn everything_works_on_a_cluster() {
 fn the_systems_roots_are_trusted_by_default() {
     let (ours, theirs) = (Authority::named("ours"), Authority::named("theirs"));
     let redis = Redis::with_config(&ours.config(&[("tls-auth-clients", "no")]));
-    for (roots, keys) in [(&theirs, 0), (&ours, 1)] {
+    for (roots, keys) in [(&theirs, 0), (&ours, 2)] {
         let mut program = std::process::Command::new(env!("CARGO_BIN_EXE_unconfigured"));
-        program.env("REDIS_URL", url("rediss", &redis));
+        program
+            .arg("from-env")
+            .env("REDIS_URL", url("rediss", &redis));
         program
             .env("SSL_CERT_FILE", roots.file())
             .env_remove("SSL_CERT_DIR");

@@ -168,7 +168,11 @@ impl Checkpoint for Forgetful {
 
 pub async fn serials(here: &Cache, there: &Cache) {
     for name in NAMES {
-        let serial = |cache| Serial::new(cache, name, "{date:%Y}-{seq:2}").unwrap();
+        let serial = |cache| {
+            Serial::new(cache, name, "{date:%Y}-{seq:2}")
+                .unwrap()
+                .accept_data_loss()
+        };
         let first = serial(here).within(name).next_for(name).await.unwrap();
         assert_eq!(
             serial(there).within(name).next_for(name).await.unwrap(),
@@ -199,7 +203,7 @@ pub async fn stock(here: &Cache, there: &Cache) {
         stock.restock(1).await.unwrap();
         assert_eq!(Stock::new(there, name).remaining().await.unwrap(), 6);
     }
-    let stock = Stock::new(here, "phone");
+    let stock = Stock::new(here, "phone").accept_data_loss();
     stock.load(5).await.unwrap();
     let sales = async {
         sell(&stock, "ann").await;

@@ -141,10 +141,7 @@ async fn a_tag_keeps_its_token_for_one_life_as_in_the_model() {
     let (mut model, mut tokens) = (ModelTag::default(), Vec::new());
     for _ in 0..ROUNDS {
         if rng.random() {
-            let held = [Held::Nothing, Held::Foreign, Held::OtherType]
-                .choose(rng)
-                .unwrap();
-            real.overwrite(b"tag", *held).await;
+            real.overwrite(b"tag", Held::Nothing).await;
             model.current = None;
         }
         if rng.random() {

@@ -103,7 +103,7 @@ fn after_bid(
     (claim, token): (Claim, Token),
     reply: Result<Frame, Error>,
 ) {
-    let (slot, rules, meter) = (&mut keys.slots[place], &keys.rules, &keys.meter);
+    let (slot, rules, meter) = (&mut keys.slots[place], &mut keys.rules, &keys.meter);
     if claim == Claim::CreateOrRead {
         keys.store.unread_claims.lower(&slot.location.key);
     }
@@ -133,8 +133,11 @@ fn after_bid(
             slot.entry = replaced.into_text();
             match slot.entry.as_deref().and_then(Entry::parse) {
                 Some(replaced) => {
-                    if replaced.body.sources.body == FromBody::Something {
-                        keys.store.note_dependent(&slot.location.key);
+                    // What the last load depended on tells the put whether its value will do.
+                    match (replaced.body.sources.body, &mut rules.sources.body) {
+                        (FromBody::Something, _) => keys.store.note_dependent(&slot.location.key),
+                        (found, known @ FromBody::Unknown) => *known = found,
+                        _ => {}
                     }
                     Event::Swapped(token, replaced.head.kind)
                 }

@@ -38,7 +38,7 @@ pub(super) async fn store(
     (collected, began): (Collected, Instant),
 ) -> CallKeys {
     let sources = sources(&keys, &collected);
-    if !are_enough(&keys, sources) {
+    if !are_enough(&keys, sources, &collected) {
         values.fill_with(|| None);
     }
     let mut recorded = Ok(Recorded::default());
@@ -112,12 +112,19 @@ fn sources(keys: &CallKeys, collected: &Collected) -> Sources {
     }
 }
 
-/// False for a put or a fill whose values the readers wouldn't accept.
-fn are_enough(keys: &CallKeys, sources: Sources) -> bool {
+/// False for a put or a fill whose values may lack dependencies that a load would give them.
+fn are_enough(keys: &CallKeys, sources: Sources, collected: &Collected) -> bool {
+    if sources.body != FromBody::Unknown {
+        return true;
+    }
     let is_dependent = |slot: &Slot| keys.store.is_dependent(&slot.location.key);
-    sources.body != FromBody::Unknown
-        || keys.rules.sources.body != FromBody::Something
-            && !keys.slots.first().is_some_and(is_dependent)
+    let are_loads_free = match keys.rules.sources.body {
+        FromBody::Something => false,
+        FromBody::Nothing => true,
+        // No load has been seen. The value may be built from what the put's own body has read.
+        FromBody::Unknown => !collected.has_bypassed_others,
+    };
+    are_loads_free && !keys.slots.first().is_some_and(is_dependent)
 }
 
 async fn record(

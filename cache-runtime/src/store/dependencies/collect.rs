@@ -29,6 +29,8 @@ pub(in crate::store) struct Collected {
     lists: HashSet<Token>,
     /// From `depends_on`. Their tokens aren't known yet.
     pub(super) tags: HashSet<Key>,
+    /// A cached function of another prefix was called and left the cache out, as it does inside a put.
+    pub has_bypassed_others: bool,
 }
 
 impl Collector {
@@ -48,6 +50,10 @@ impl Collector {
         if tags.len() <= MAX_DEPENDENCIES {
             tags.insert(tag);
         }
+    }
+
+    pub fn note_bypassed_other(&self) {
+        self.collected.lock().has_bypassed_others = true;
     }
 
     /// A call inside the body wants this many values.

@@ -135,7 +135,12 @@ impl<'a> Handshake<'a> {
         let version = hello.as_ref().and_then(|hello| hello.field("version"));
         let mut defect =
             (!missing.is_empty()).then(|| failure::lacking(address, version, &missing));
-        let era = Era::read(era);
+        // A refusal that passes, such as `BUSY`, mustn't leave the socket without its era.
+        let era = era.map(|reply| match reply.refusal() {
+            Some(("ERR" | "NOPERM", _)) => Ok(reply),
+            _ => failure::admitted(address, reply),
+        });
+        let era = Era::read(era.transpose()?);
         let history = History::new(strictness, &era);
         if history == History::Missing {
             defect = defect.or(era.err());

@@ -96,7 +96,12 @@ impl RemoteServer {
     /// `None` while it isn't connected.
     pub(super) fn history(&self) -> Option<History> {
         let is_connected = matches!(*self.state.borrow(), ConnectionState::Connected);
-        is_connected.then(|| self.pipes.profile.get().history)
+        is_connected.then(|| self.last_history())
+    }
+
+    /// That of the latest connection. A server that lacks a command answers the helpers, but doesn't count as connected.
+    pub(super) fn last_history(&self) -> History {
+        self.pipes.profile.get().history
     }
 
     /// How often it has been connected to. While this stays the same, so does the process that answers.

@@ -96,7 +96,6 @@ impl Command {
     }
 
     /// Sends a command that names no key, such as `INFO`, to the server that holds `key`.
-    #[cfg(any(feature = "serial", feature = "stock"))]
     pub(crate) fn routed_by(mut self, key: &[u8]) -> Self {
         self.chosen_slot = Some(redis_protocol::redis_keyslot(key));
         self

@@ -27,8 +27,6 @@ pub const CONDUCTOR: ClientId = ClientId::MAX;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
-    /// The clients' caches are `strict`.
-    Strict,
     Read(Read),
     /// Written again at each step, since the client may be killed at any of them.
     Update(Update),
@@ -184,7 +182,6 @@ pub struct Fault {
     /// The one client that it struck, if it didn't strike a server.
     pub client: Option<ClientId>,
     pub outage: Option<Outage>,
-    pub loss: Option<Loss>,
     /// Whether a server's or a link's counters showed that it got in a client's way.
     pub left_a_mark: bool,
 }
@@ -209,16 +206,6 @@ pub struct DeclaredOutage {
     pub client: ClientId,
     pub at: Micros,
     pub warning: String,
-}
-
-/// Writes that Redis acknowledged, and may have lost.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Loss {
-    pub writes: Span,
-    /// When the loss could first show.
-    pub at: Micros,
-    /// Those whose entry or tag was on that server.
-    pub rows: Vec<Row>,
 }
 
 #[derive(

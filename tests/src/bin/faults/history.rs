@@ -42,7 +42,6 @@ impl Journal {
 
 #[derive(Default)]
 pub struct History {
-    pub is_strict: bool,
     pub reads: Vec<Read>,
     pub updates: BTreeMap<(ClientId, u64), Update>,
     pub helper_calls: Vec<HelperCall>,
@@ -84,7 +83,6 @@ impl History {
     /// Each process's events must come in the order in which it wrote them.
     pub fn add(&mut self, event: Event) {
         match event {
-            Event::Strict => self.is_strict = true,
             Event::Read(read) => self.reads.push(read),
             Event::Update(update) => {
                 _ = self.updates.insert((update.client, update.number), update);

@@ -14,7 +14,7 @@ pub const LARGEST: Row = Row(Table::Large, 2);
 /// What a value with the wrong text reads as. No row reaches this version, so the checker reports it.
 const GARBLED: u64 = u64::MAX;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct LargeValue {
     pub value: Value,
     pub text: String,

@@ -128,18 +128,14 @@ async fn limits_survive_kill_9_when_every_write_is_synced() {
     ));
 }
 
-/// A limit that the manual states.
 #[tokio::test]
-async fn an_old_snapshot_brings_back_a_used_code_but_gives_it_no_more_time() {
+async fn an_old_snapshot_does_not_bring_back_a_used_code() {
     let mut redis = Redis::start();
     let code = issue(&login(&redis)).await;
-    let expiry =
-        |redis: &Redis| redis.query::<u64>(&["PEXPIRETIME", "codes:{login:+15550100}:code"]);
-    let before = expiry(&redis);
     redis.run(&["SAVE"]);
     assert_eq!(verify(&login(&redis), &code).await, Accepted);
     redis.kill();
     redis.restart();
-    assert_eq!(expiry(&redis), before);
-    assert_eq!(verify(&login(&redis), &code).await, Accepted);
+    assert!(redis.keys().iter().any(|key| key.ends_with(":code")));
+    assert_eq!(verify(&login(&redis), &code).await, NoCode);
 }

@@ -4,6 +4,7 @@ mod faults;
 mod guessing;
 mod processes;
 mod sending;
+mod spellings;
 mod stored;
 
 use cache_runtime::codes::{Codes, Issue, Verdict};

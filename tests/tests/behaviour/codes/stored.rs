@@ -42,7 +42,7 @@ async fn keys_values_and_lifetimes_are_as_documented() {
     }
     assert_eq!(
         redis.query::<Vec<String>>(&["HKEYS", &code]),
-        ["v", "digest", "guesses"]
+        ["v", "digest", "guesses", "era"]
     );
     assert_eq!(
         redis.query::<Vec<String>>(&["HMGET", &code, "v", "guesses"]),

@@ -105,7 +105,9 @@ async fn a_store_that_is_denied_fails_none_of_those_merged_with_it() {
 async fn serial_numbers_share_a_script_call_and_one_bad_id_fails_alone() {
     let redis = Redis::start();
     let (proxy, cache) = behind_a_proxy(&redis).await;
-    let serial = Serial::new(&cache, "file", "{seq:2}").unwrap();
+    let serial = Serial::new(&cache, "file", "{seq:2}")
+        .unwrap()
+        .accept_data_loss();
     redis.run(&["LPUSH", "serial:{file}:for:7", "not a number"]);
     let before = scripts_run(&redis);
     let ids = (0..CALLERS).chain([3, 4]);

@@ -9,8 +9,8 @@ use std::{
     time::Duration,
 };
 
-use cache_runtime::{Cache, bypass, key, propagate, redis_cache, refresh};
-use tests::{Cluster, Gate, Redis, Runs, eventually};
+use cache_runtime::{Cache, bypass, key, propagate, redis_cache, redis_put, refresh};
+use tests::{Cluster, Gate, Logs, Redis, Runs, eventually};
 
 #[derive(Default)]
 struct Site {
@@ -35,12 +35,12 @@ impl Site {
             .ok_or(())
     }
 
-    #[redis_cache(prefix = "section", skip(self), cascade)]
+    #[redis_cache(prefix = "section", key = 1)]
     async fn section(&self) -> u32 {
         self.part(1).await.unwrap_or(0)
     }
 
-    #[redis_cache(prefix = "page", skip(self), cascade)]
+    #[redis_cache(prefix = "page", skip(self))]
     async fn page(&self) -> u32 {
         self.pages.record();
         let price = self.section().await;
@@ -48,12 +48,12 @@ impl Site {
         price
     }
 
-    #[redis_cache(prefix = "near", skip(self), cascade, local = "1h")]
+    #[redis_cache(prefix = "near", skip(self), local = "1h")]
     async fn near(&self) -> u32 {
         self.section().await
     }
 
-    #[redis_cache(prefix = "old", skip(self, fails), cascade, ttl = "1ms", stale = "1h")]
+    #[redis_cache(prefix = "old", skip(self, fails), ttl = "1ms", stale = "1h")]
     async fn old(&self, fails: bool) -> Result<u32, ()> {
         if fails {
             Err(())
@@ -62,14 +62,14 @@ impl Site {
         }
     }
 
-    #[redis_cache(prefix = "many", skip(self), batch = id in ids, cascade)]
+    #[redis_cache(prefix = "many", skip(self), batch = id in ids)]
     async fn many(&self, ids: &[u32]) -> HashMap<u32, u32> {
         self.pages.record();
         let price = self.section().await;
         ids.iter().map(|id| (*id, price)).collect()
     }
 
-    #[redis_cache(prefix = "spawned", skip(self), cascade)]
+    #[redis_cache(prefix = "spawned", skip(self))]
     async fn spawned(self: Arc<Self>) -> u32 {
         self.pages.record();
         let part = async move { self.section().await };
@@ -145,7 +145,7 @@ async fn a_page_is_not_stored_if_a_part_was_not() {
 
 #[tokio::test]
 async fn a_page_is_not_stored_if_a_part_left_the_cache_out() {
-    #[redis_cache(prefix = "direct", skip(site), cascade)]
+    #[redis_cache(prefix = "direct", skip(site))]
     async fn direct(site: &Site) -> u32 {
         bypass(site.section()).await
     }
@@ -224,7 +224,7 @@ async fn a_page_is_not_stored_with_a_part_that_redis_refused() {
         gate.pass().await;
         price
     }
-    #[redis_cache(prefix = "built", key = "1", cascade)]
+    #[redis_cache(prefix = "built", key = "1")]
     async fn page() -> u32 {
         part(0, &Gate::opened()).await
     }
@@ -272,7 +272,7 @@ async fn a_put_does_not_cut_a_page_loose_from_its_parts() {
     async fn page(site: &Site) -> u32 {
         site.part(1).await.unwrap()
     }
-    #[cache_runtime::redis_put(entry = PageEntry(1))]
+    #[redis_put(entry = PageEntry(1))]
     async fn put() -> u32 {
         0
     }
@@ -282,4 +282,91 @@ async fn a_put_does_not_cut_a_page_loose_from_its_parts() {
     site.price.store(5, SeqCst);
     cache.evict("part", key!(1)).await.unwrap();
     assert_eq!(cache.scope(page(&site)).await, 5);
+}
+
+#[tokio::test]
+async fn a_put_serves_readers_unless_their_values_depend_on_others() {
+    #[redis_cache(prefix = "plain", key = 1)]
+    async fn plain() -> u32 {
+        0
+    }
+    #[redis_put(prefix = "plain", key = 1)]
+    async fn put_plain() -> u32 {
+        7
+    }
+    #[redis_put(prefix = "section", key = 1)]
+    async fn put_section() -> u32 {
+        7
+    }
+    let (redis, site) = (Redis::start(), Site::open());
+    let cache = redis.cache();
+    let steps = async {
+        assert_eq!([plain().await, put_plain().await, plain().await], [0, 7, 7]);
+        site.section().await;
+        put_section().await;
+        site.set_price(&cache, 5).await;
+        assert_eq!(site.section().await, 5);
+    };
+    Box::pin(cache.scope(steps)).await;
+}
+
+#[tokio::test]
+async fn the_warning_about_an_unstored_part_names_the_option_that_stores_the_page() {
+    #[redis_cache(prefix = "tied", skip(site))]
+    async fn tied(site: &Site) -> u32 {
+        site.pages.record();
+        site.part(1).await.unwrap_or(0)
+    }
+    #[redis_cache(prefix = "loose", skip(site), cascade = false)]
+    async fn loose(site: &Site) -> u32 {
+        site.pages.record();
+        site.part(1).await.unwrap_or(0)
+    }
+    let (logs, redis, site) = (Logs::capture(), Redis::start(), Site::open());
+    let cache = redis.cache();
+    site.price.store(13, SeqCst);
+    for _ in 0..2 {
+        cache.scope(tied(&site)).await;
+        cache.scope(loose(&site)).await;
+    }
+    assert_eq!(site.pages.count(), 3);
+    let warning = logs.warnings_with("prefix=\"tied\"").concat();
+    assert!(warning.contains("`cascade = false`"), "{warning}");
+}
+
+#[tokio::test]
+async fn recursion_runs_each_level_once_even_if_none_can_be_stored() {
+    #[redis_cache(prefix = "paths", key = (n, is_stored))]
+    async fn paths(runs: &Runs, n: u8, is_stored: bool) -> u64 {
+        runs.record();
+        if n >= 2 {
+            let shorter = Box::pin(paths(runs, n - 1, is_stored)).await;
+            return shorter + Box::pin(paths(runs, n - 2, is_stored)).await;
+        }
+        if !is_stored {
+            _ = Site::open().old(true).await;
+        }
+        1
+    }
+    let redis = Redis::start();
+    let cache = redis.cache();
+    for (is_stored, bodies) in [(true, 21), (false, 42)] {
+        let runs = Runs::default();
+        for _ in 0..2 {
+            assert_eq!(cache.scope(paths(&runs, 20, is_stored)).await, 10_946);
+        }
+        assert_eq!(runs.count(), bodies);
+    }
+}
+
+#[tokio::test]
+async fn the_first_put_of_a_value_that_is_built_from_a_part_is_not_cut_loose() {
+    #[redis_put(prefix = "section", key = 1)]
+    async fn rebuild(site: &Site) -> u32 {
+        site.part(1).await.unwrap()
+    }
+    let (redis, site) = (Redis::start(), Site::open());
+    redis.cache().scope(rebuild(&site)).await;
+    site.set_price(&redis.cache(), 5).await;
+    assert_eq!(redis.cache().scope(site.section()).await, 5);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use cache_runtime::{Cache, bypass, redis_cache, redis_put};
 use tests::{Gate, PATIENT, Redis, within};
 
-use crate::support::{Broken, ENTRY, Row, get, results, waiters};
+use crate::support::{Broken, Row, get, results, waiters};
 
 /// Commits between the two gates. Zero fails after its commit, and 13 is not to be stored.
 #[redis_put(prefix = "row", key = "1", ttl = "1m", unless = |value| *value == 13, cache = cache)]
@@ -161,48 +161,43 @@ async fn a_put_and_a_load_that_need_each_other_both_finish() {
         tokio::join!(put, load, both_hold_leases)
     };
     assert_eq!(within(PATIENT, calls).await, (Ok(2), Ok(2), ()));
-    assert_eq!((get(&cache, &row).await, row.reads()), (Ok(2), 1));
-    assert_eq!(cache.stats().prefix("rights").loads, 2);
-}
-
-/// Long enough that one timeout and two can't be confused on a busy machine.
-const TIMEOUT: Duration = Duration::from_secs(4);
-
-#[redis_put(prefix = "copy", key = "1", cache = cache)]
-async fn copy(cache: &Cache, row: &Row) -> Result<u32, Broken> {
-    get(cache, row).await
+    assert_eq!(get(&cache, &row).await, Ok(2));
+    assert_eq!(cache.stats().prefix("rights").loads, 1);
 }
 
 #[tokio::test]
-async fn a_call_in_a_put_waits_one_timeout_for_all_the_loads_that_it_meets() {
+async fn a_call_in_a_put_does_not_wait_for_a_load() {
+    #[redis_put(prefix = "copy", key = "1", cache = cache)]
+    async fn copy(cache: &Cache, row: &Row) -> Result<u32, Broken> {
+        get(cache, row).await
+    }
     let (redis, row) = (Redis::start(), Row::holding(1));
-    let (cache, other) = (waiting_long(&redis, TIMEOUT), redis.cache());
-    let _first = row.slow_get(&other).await;
-    let mut put = Box::pin(copy(&cache, &row));
-    _ = tokio::time::timeout(TIMEOUT / 2, &mut put)
-        .await
-        .unwrap_err();
-    redis.run(&["DEL", ENTRY]);
-    let _second = row.slow_get(&other).await;
-    assert_eq!(within(TIMEOUT.mul_f32(0.95), put).await, Ok(1));
-    assert_eq!(row.reads(), 3);
+    let cache = waiting_long(&redis, PATIENT * 10);
+    let _load = row.slow_get(&cache).await;
+    assert_eq!(
+        (within(PATIENT, copy(&cache, &row)).await, row.reads()),
+        (Ok(1), 2)
+    );
 }
 
 #[tokio::test]
-async fn a_call_in_a_put_waits_one_timeout_for_a_shared_load_in_an_outage() {
-    let (mut redis, row) = (Redis::start(), Row::holding(1));
-    redis.kill();
-    let cache = waiting_long(&redis, TIMEOUT);
-    let (gate, first) = row.slow_get(&cache).await;
-    let mut put = Box::pin(copy(&cache, &row));
-    _ = tokio::time::timeout(TIMEOUT / 2, &mut put)
-        .await
-        .unwrap_err();
-    gate.open();
-    first.await.unwrap().unwrap();
-    let _second = row.slow_get(&cache).await;
-    assert_eq!(within(TIMEOUT * 2, put).await, Ok(1));
-    assert_eq!(row.reads(), 3);
+async fn a_put_that_calls_another_cached_function_serves_readers_that_are_known_to_call_none() {
+    #[redis_cache(prefix = "rights", key = "1", cache = cache)]
+    async fn may_write(cache: &Cache) -> bool {
+        true
+    }
+    #[redis_put(prefix = "row", key = "1", cache = cache)]
+    async fn checked(cache: &Cache, row: &Row, value: u32) -> Result<u32, Broken> {
+        assert!(may_write(cache).await);
+        row.write(value);
+        Ok(value)
+    }
+    let (redis, row) = (Redis::start(), Row::holding(1));
+    let cache = redis.cache();
+    for value in [2, 3] {
+        checked(&cache, &row, value).await.unwrap();
+        assert_eq!((get(&cache, &row).await, row.reads()), (Ok(value), 1));
+    }
 }
 
 #[tokio::test]

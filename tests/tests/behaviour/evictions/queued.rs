@@ -5,7 +5,7 @@ use std::time::Duration;
 use cache_runtime::{Cache, Eviction, Options, key};
 use tests::{PATIENT, Proxy, Redis, eventually};
 
-use crate::support::{ENTRY, Row, cache_through, get};
+use crate::support::{ENTRY, Row, TAG_TOKEN, cache_through, get};
 
 /// Reads go on working, so only the queue keeps the old entry from being read.
 fn allow_evictions(redis: &Redis, allowed: bool) {
@@ -96,7 +96,7 @@ async fn a_full_queue_widens_to_prefixes_and_forgets_nothing() {
             &format!("cache:user:{id}"),
             "old",
             &format!("tag:{id}"),
-            "old",
+            TAG_TOKEN,
         ]);
         cache.evict("user", key!(id)).await.unwrap();
         cache.evict_tag(key!(id)).await.unwrap();

@@ -5,7 +5,7 @@ use std::{error::Error, time::Duration};
 use cache_runtime::{Cache, ErrorKind, key, redis_evict};
 use tests::{Gate, Proxy, Redis, eventually};
 
-use crate::support::{Broken, ENTRY, Row, cache_through, get};
+use crate::support::{Broken, ENTRY, Row, TAG_TOKEN, cache_through, get};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
@@ -131,7 +131,7 @@ async fn stacked_evictions_go_out_together_with_keys_from_before_the_body() {
         "cache:c:2",
         "tag:t:x",
     ] {
-        redis.run(&["SET", key, "old"]);
+        redis.run(&["SET", key, TAG_TOKEN]);
     }
     assert_eq!(cache.scope(rename("x".into())).await, "x!");
     assert_eq!(redis.keys(), ["cache:a:y"]);
@@ -162,4 +162,24 @@ async fn a_guard_evicts_when_finished_or_dropped() {
     row.write(2);
     drop(guard);
     assert_eq!(get(&cache, &row).await, Ok(2));
+}
+
+#[tokio::test]
+async fn a_read_inside_an_update_sees_its_write_and_stores_nothing() {
+    #[cache_runtime::redis_evict(prefix = "other", key = 1, cache = cache)]
+    async fn evicting(cache: &Cache, row: &Row) -> Result<u32, Broken> {
+        row.write(2);
+        get(cache, row).await
+    }
+    #[cache_runtime::redis_put(prefix = "other", key = 1, cache = cache)]
+    async fn putting(cache: &Cache, row: &Row) -> Result<u32, Broken> {
+        row.write(3);
+        get(cache, row).await
+    }
+    let (redis, row) = (Redis::start(), Row::holding(1));
+    let cache = redis.cache();
+    assert_eq!(get(&cache, &row).await, Ok(1));
+    assert_eq!(evicting(&cache, &row).await, Ok(2));
+    assert_eq!(putting(&cache, &row).await, Ok(3));
+    assert_eq!((get(&cache, &row).await, row.reads()), (Ok(1), 3));
 }

@@ -248,7 +248,7 @@ async fn a_call_never_joins_a_read_that_was_already_sent() {
 
 #[tokio::test]
 async fn a_call_that_meets_its_own_lease_runs_at_once() {
-    #[redis_cache(prefix = "row", key = "1", cache = cache)]
+    #[redis_cache(prefix = "row", key = "1", cache = cache, cascade = false)]
     async fn outer(cache: &Cache, row: &Row) -> Result<u32, Broken> {
         get(cache, row).await
     }

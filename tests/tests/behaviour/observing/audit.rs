@@ -1,6 +1,10 @@
 //! The audit finds missing evictions and narrow keys, and nothing else.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    panic::AssertUnwindSafe,
+    time::Duration,
+};
 
 use cache_runtime::{Cache, key, redis_cache};
 use futures_util::FutureExt;
@@ -44,7 +48,7 @@ async fn a_missing_eviction_is_counted_logged_and_made_good() {
         complaint(&cache)
             .await
             .unwrap()
-            .ends_with("prefix `profile`, at `value.emails[]`")
+            .ends_with("key `cache:profile:1` of prefix `profile`, at `value.emails[]`")
     );
     assert_eq!(cache.stats().prefix("profile").mismatches, 1);
     assert_eq!(redis.keys(), ["tag:profiles"]);
@@ -68,6 +72,31 @@ async fn an_eviction_on_its_way_or_a_failing_body_is_no_mismatch() {
         redis.run(&["DEL", victim]);
         assert_eq!(complaint(&cache).await, None);
     }
+    let stats = cache.stats().prefix("profile");
+    assert_eq!((stats.audit_failures, stats.mismatches), (2, 0));
+}
+
+#[tokio::test]
+async fn another_order_is_a_mismatch_for_a_list_and_not_for_a_set() {
+    #[redis_cache(prefix = "list", key = "7")]
+    async fn list(items: Vec<u8>) -> Vec<u8> {
+        items
+    }
+    #[redis_cache(prefix = "set", key = "7")]
+    async fn set() -> HashSet<u8> {
+        (0..100).collect()
+    }
+    let redis = Redis::start();
+    let cache = audited(&redis);
+    for items in [vec![1, 2, 3], vec![3, 2, 1]] {
+        cache.scope(list(items)).await;
+        cache.scope(set()).await;
+    }
+    let complaint = complaint(&cache).await.unwrap();
+    assert!(
+        complaint.contains("key `cache:list:7` of prefix `list`") && !complaint.contains("`set`"),
+        "{complaint}"
+    );
 }
 
 #[tokio::test]

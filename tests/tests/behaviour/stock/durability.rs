@@ -1,4 +1,4 @@
-//! The warning about a server that can lose data.
+//! The warning about an embedded server that can lose data. Any other is refused.
 
 use cache_runtime::stock::Stock;
 use tests::{Logs, Redis, eventually};
@@ -48,7 +48,7 @@ async fn eviction_is_reported_where_config_is_denied() {
     redis.run(&["ACL", "SETUSER", "default", "-config"]);
     let warning = only_warning(&redis).await;
     assert!(warning.contains("allkeys-lru"), "{warning}");
-    assert!(!warning.contains("append"), "{warning}");
+    assert!(!warning.contains("appendonly"), "{warning}");
 }
 
 #[tokio::test]

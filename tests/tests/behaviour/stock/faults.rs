@@ -278,7 +278,7 @@ async fn a_server_without_resp3_runs_a_whole_sale() {
     let config = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&config, "rename-command HELLO \"\"\n").unwrap();
     let redis = Redis::with_config(&[("include", config.path().to_str().unwrap())]);
-    let stock = phone(&redis);
+    let stock = phone(&redis).accept_data_loss();
     assert_eq!(stock.counts().await.unwrap(), None);
     let worker = Running::confirming(&stock);
     stock.load(1).await.unwrap();

@@ -19,5 +19,8 @@ pub use self::{
 
 pub const HOUR: Duration = Duration::from_hours(1);
 
+/// Passes for what the cache writes in a tag's key: 16 bytes that aren't text.
+pub const TAG_TOKEN: &str = "\x01token of a tag.";
+
 /// The program in `src/bin/worker`. Its first argument is its role.
 pub const WORKER: &str = env!("CARGO_BIN_EXE_worker");

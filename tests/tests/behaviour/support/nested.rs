@@ -11,12 +11,12 @@ pub fn arrays(levels: usize) -> ManuallyDrop<Value> {
 }
 
 /// Each link is three levels to serde (the struct, `Some` and the newtype), and one to JSON.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Chain {
     next: Option<Link>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Link(Box<Chain>);
 
 impl Chain {

@@ -33,7 +33,7 @@ fn assert_refused((runs, warnings): (usize, String), cause: &str) {
     );
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct Account<T: Cacheable> {
     #[serde(bound = "")]
     cards: HashMap<String, Vec<T>>,
@@ -45,12 +45,11 @@ fn account<T: Cacheable>(card: T) -> Account<T> {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct Card {
     #[serde(alias = "no")]
     number: u8,
     #[serde(skip_serializing)]
-    #[expect(dead_code, reason = "it is there to be lost")]
     pin: Option<u32>,
 }
 
@@ -60,10 +59,10 @@ const CARD: Card = Card {
 };
 
 #[tokio::test]
-async fn a_field_that_is_never_written_is_named_unless_the_loss_is_accepted() {
+async fn a_field_that_is_never_written_is_refused_unless_the_loss_is_accepted() {
     assert_refused(
         twice!("pin", Account<Card>, account(CARD)),
-        "`value.cards[][].pin` is never written",
+        "add the `lossy` option",
     );
     assert_eq!(
         twice!("accepted", Account<Card>, account(CARD), lossy),
@@ -72,8 +71,27 @@ async fn a_field_that_is_never_written_is_named_unless_the_loss_is_accepted() {
 }
 
 #[tokio::test]
-async fn aliases_and_fields_that_are_left_out_when_empty_are_no_loss() {
+async fn skipped_and_rounded_fields_are_refused_and_lossy_needs_no_equality() {
+    fn round<S: Serializer>(price: &(f64,), serializer: S) -> Result<S::Ok, S::Error> {
+        (price.0.round(),).serialize(serializer)
+    }
+    #[derive(PartialEq, Serialize, Deserialize)]
+    struct Rounded(#[serde(serialize_with = "round")] (f64,));
+    #[derive(PartialEq, Serialize, Deserialize)]
+    struct Skipped {
+        #[serde(skip)]
+        pin: u32,
+    }
     #[derive(Serialize, Deserialize)]
+    struct Incomparable(u8);
+    assert_refused(twice!("rounded", Rounded, Rounded((1.5,))), "unequal");
+    assert_refused(twice!("skipped", Skipped, Skipped { pin: 1 }), "unequal");
+    assert_eq!(twice!("plain", Incomparable, Incomparable(1), lossy).0, 1);
+}
+
+#[tokio::test]
+async fn aliases_and_fields_that_are_left_out_when_empty_are_no_loss() {
+    #[derive(PartialEq, Serialize, Deserialize)]
     struct Sparse {
         #[serde(alias = "no")]
         number: u8,

@@ -83,7 +83,7 @@ async fn hash_maps_sets_and_wide_integers_are_stored() {
         u128::MAX,
         serde_json::json!({"a": [null, -1, 1.5]}),
         Some(Some(1)),
-        Err::<u8, u8>(1),
+        Ok::<u8, u8>(1),
     );
     assert_eq!(
         hit_of(&redis.cache(), "maps", value.clone(), Options::new).await,
@@ -93,7 +93,7 @@ async fn hash_maps_sets_and_wide_integers_are_stored() {
 
 #[tokio::test]
 async fn what_the_codec_would_change_is_not_stored() {
-    #[derive(Clone, Serialize, Deserialize)]
+    #[derive(PartialEq, Clone, Serialize, Deserialize)]
     #[serde(untagged)]
     enum Ambiguous {
         Small(u8),
@@ -166,7 +166,7 @@ async fn what_the_codec_would_change_is_not_stored() {
 #[tokio::test]
 async fn an_err_that_generic_code_hides_is_not_stored() {
     #[redis_cache(key = id, cache = cache)]
-    async fn passed<T: Cacheable>(cache: &Cache, runs: &Runs, id: u8, value: T) -> T {
+    async fn passed<T: Cacheable + PartialEq>(cache: &Cache, runs: &Runs, id: u8, value: T) -> T {
         runs.record();
         value
     }
@@ -177,6 +177,33 @@ async fn an_err_that_generic_code_hides_is_not_stored() {
         assert_eq!(passed(&cache, &runs, 2, Ok::<u8, u8>(1)).await, Ok(1));
     }
     assert_eq!(runs.count(), 3);
+}
+
+#[tokio::test]
+async fn an_err_is_not_stored_at_any_depth() {
+    type Rows = Vec<Option<Result<u8, u8>>>;
+    #[redis_cache(key = id, cache = cache)]
+    async fn list(cache: &Cache, runs: &Runs, id: u8) -> Rows {
+        runs.record();
+        vec![Some(Ok(1)), Some(if id == 0 { Err(1) } else { Ok(1) })]
+    }
+    #[redis_cache(batch = id in ids, key = id, cache = cache)]
+    async fn each(cache: &Cache, runs: &Runs, ids: &[u8]) -> HashMap<u8, Result<u8, u8>> {
+        let row = |id| {
+            runs.record();
+            (id, if id == 0 { Err(1) } else { Ok(1) })
+        };
+        ids.iter().copied().map(row).collect()
+    }
+    let (redis, lists, rows) = (Redis::start(), Runs::default(), Runs::default());
+    let cache = redis.cache();
+    for _ in 0..2 {
+        assert_eq!(list(&cache, &lists, 0).await[1], Some(Err(1)));
+        assert_eq!(list(&cache, &lists, 1).await[1], Some(Ok(1)));
+        let expected = HashMap::from([(0, Err(1)), (1, Ok(1))]);
+        assert_eq!(each(&cache, &rows, &[0, 1]).await, expected);
+    }
+    assert_eq!((lists.count(), rows.count()), (3, 3));
 }
 
 #[tokio::test]

@@ -6,6 +6,10 @@ use cache_runtime::{Cache, Cacheable, Options, key};
 use serde::{Deserialize, Serialize};
 use tests::{Gate, Redis, Runs};
 
+trait Sample: Cacheable + Clone + PartialEq {}
+
+impl<T: Cacheable + Clone + PartialEq> Sample for T {}
+
 /// One version of a program.
 struct Deploy<T> {
     cache: Cache,
@@ -16,7 +20,7 @@ struct Deploy<T> {
     gate: Gate,
 }
 
-impl<T: Cacheable + Clone> Deploy<T> {
+impl<T: Sample> Deploy<T> {
     fn of(redis: &Redis, value: T) -> Self {
         Self {
             cache: redis.cache(),
@@ -44,7 +48,7 @@ impl<T: Cacheable + Clone> Deploy<T> {
     }
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct User<A> {
     id: std::num::Wrapping<u8>,
     addresses: [Option<A>; 1],
@@ -57,30 +61,30 @@ fn user<A: Default>() -> User<A> {
     }
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Address {
     city: Option<String>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct SameFields {
     city: Option<String>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Added {
     city: Option<String>,
     zip: Option<String>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Renamed {
     town: Option<String>,
 }
 
 #[tokio::test]
 async fn a_field_that_is_added_removed_or_renamed_is_a_miss_and_a_renamed_type_is_not() {
-    async fn hits_after<A: Cacheable + Clone + Default, B: Cacheable + Clone + Default>() -> bool {
+    async fn hits_after<A: Sample + Default, B: Sample + Default>() -> bool {
         let redis = Redis::start();
         Deploy::of(&redis, user::<A>()).hits().await;
         Deploy::of(&redis, user::<B>()).hits().await
@@ -91,11 +95,7 @@ async fn a_field_that_is_added_removed_or_renamed_is_a_miss_and_a_renamed_type_i
     assert!(hits_after::<Address, SameFields>().await);
 }
 
-async fn assert_both_hit<A: Cacheable + Clone, B: Cacheable + Clone>(
-    redis: &Redis,
-    old: &Deploy<A>,
-    new: &Deploy<B>,
-) {
+async fn assert_both_hit<A: Sample, B: Sample>(redis: &Redis, old: &Deploy<A>, new: &Deploy<B>) {
     for _ in 0..2 {
         assert_eq!((old.hits().await, new.hits().await), (false, false));
         for _ in 0..3 {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cache_runtime::{Options, key};
+use cache_runtime::{Cache, Options, key};
 use redis::TypedCommands;
 use serde::{Deserialize, Serialize};
 use tests::Redis;
@@ -16,6 +16,11 @@ struct User {
 
 const NEVER: &[u8] = b"\xff\xff\xff\xff\xff\xff";
 const ZERO: &[u8] = b"\0\0\0\0\0\0";
+
+/// Its tokens hold no era, so they can be written out here.
+fn trusting(redis: &Redis) -> Cache {
+    redis.builder().strict(false).build().unwrap()
+}
 
 fn bytes(redis: &Redis, key: &str) -> Vec<u8> {
     redis.query(&["GET", key])
@@ -34,7 +39,7 @@ async fn a_format_1_value_is_a_miss_and_gets_replaced() {
     let json = [&header[..], b"\0\0\0\0\x04json\0{\"id\":7}"].concat();
     redis.client().set("cache:user:7", json).unwrap();
 
-    let cache = redis.cache();
+    let cache = trusting(&redis);
     let get = async |loaded| {
         cache
             .get_or_load("user", key!(7), Options::new(), async || loaded)
@@ -47,7 +52,7 @@ async fn a_format_1_value_is_a_miss_and_gets_replaced() {
 #[tokio::test]
 async fn leases_are_written_in_format_1_and_values_in_format_2() {
     let redis = Redis::start();
-    let (cache, row) = (redis.cache(), Row::holding(42));
+    let (cache, row) = (trusting(&redis), Row::holding(42));
     let options = Options::new()
         .ttl(Duration::from_secs(100))
         .stale(Duration::from_secs(5))
@@ -79,7 +84,7 @@ async fn leases_are_written_in_format_1_and_values_in_format_2() {
         value[36..],
         [
             &stamp[..],
-            b"\x04",
+            b"\x05",
             &[0; 8],
             &100_000_u64.to_be_bytes(),
             b"\0\0\0\0\0\0\0\x0242"
@@ -107,7 +112,7 @@ async fn format_2_is_read_with_its_dependencies_and_its_older_value() {
         b"\x3f\x46\xc0\x57\x7a\x13\xc0\xbf\0\0\0\0\0\0\0\x01",
         |length: u8| [0, 0, 0, length],
     );
-    let dependency = b"T\0\x05tag:atoken of tag a..";
+    let dependency = b"T\0\x05tag:atoken of tag a.\x01";
     let entry = [
         &header(b"the newer token.", 2)[..],
         b"\x02",
@@ -125,10 +130,13 @@ async fn format_2_is_read_with_its_dependencies_and_its_older_value() {
     ]
     .concat();
     let redis = Redis::start();
-    let keys = [("cache:user:7", &entry[..]), ("tag:a", b"token of tag a..")];
+    let keys = [
+        ("cache:user:7", &entry[..]),
+        ("tag:a", b"token of tag a.\x01"),
+    ];
     redis.client().mset(&keys).unwrap();
 
-    let cache = redis.cache();
+    let cache = trusting(&redis);
     let get = async |version| {
         let options = Options::<User>::new().version(version);
         cache
@@ -160,16 +168,16 @@ async fn format_2_is_read_with_a_shared_list() {
         b"L\0\x0ccache:row:^1token of a list.7",
     ]
     .concat();
-    let list = b"token of a list.T\0\x05tag:atoken of tag a..";
+    let list = b"token of a list.T\0\x05tag:atoken of tag a.\x01";
     for gone in ["tag:a", "cache:row:^1"] {
         let redis = Redis::start();
         let keys = [
             (ENTRY, &entry[..]),
             ("cache:row:^1", list),
-            ("tag:a", b"token of tag a.."),
+            ("tag:a", b"token of tag a.\x01"),
         ];
         redis.client().mset(&keys).unwrap();
-        let (cache, row) = (redis.cache(), Row::holding(8));
+        let (cache, row) = (trusting(&redis), Row::holding(8));
         assert_eq!(get(&cache, &row).await, Ok(7));
         redis.run(&["DEL", gone]);
         assert_eq!(get(&cache, &row).await, Ok(8));

@@ -55,7 +55,7 @@ pub fn check(history: &History, report: &mut Report) {
             }
             let is_in_the_way = |fault: &Fault| {
                 // A slot's new node is in another era.
-                let is_cold = history.is_strict && fault.kind == FaultKind::MigrateSlots;
+                let is_cold = fault.kind == FaultKind::MigrateSlots;
                 fault.span.touches(window)
                     && (fault.kind.cuts_links() || fault.kind.denies_storage() || is_cold)
             };

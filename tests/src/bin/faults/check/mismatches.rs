@@ -1,4 +1,4 @@
-//! The audit raises no false alarm: it reports a mismatch only if an eviction was late or lost.
+//! The audit raises no false alarm: it reports a mismatch only if an eviction was late or never sent.
 
 use super::{Report, SLACK, Violation};
 use crate::{
@@ -20,13 +20,10 @@ pub fn check(history: &History, report: &mut Report) {
     let causes: Vec<_> = audited
         .filter_map(|update| delay(history, update))
         .collect();
-    let losses = history.faults.iter().filter(|_| !history.is_strict);
-    let losses = losses.filter_map(|fault| Some(Span::new(fault.loss.as_ref()?.at, fault.span.to)));
-    let causes: Vec<_> = losses.chain(causes).collect();
     for (client, at) in &history.mismatches {
         let before = Span::new(at.saturating_sub(DISCOVERY), *at);
         if causes.iter().any(|cause| cause.touches(before)) {
-            report.count("mismatches: after a late or lost eviction");
+            report.count("mismatches: after a late eviction");
         } else {
             report.violation(Violation::FalseAlarm, format!("client {client} at {at}"));
         }

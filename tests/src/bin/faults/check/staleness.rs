@@ -21,18 +21,16 @@ pub enum Excuse {
     EvictionRefused,
     EvictorCutOff,
     EvictorKilled,
-    EvictionLost,
 }
 
 impl Excuse {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 6] = [
         Self::PushOnItsWay,
         Self::LocalCopyCutOff,
         Self::UpdateDropped,
         Self::EvictionRefused,
         Self::EvictorCutOff,
         Self::EvictorKilled,
-        Self::EvictionLost,
     ];
 
     pub fn figure(self) -> String {
@@ -106,14 +104,10 @@ fn commits<'a>(history: &History, updates: &[&'a Update]) -> Vec<Commit<'a>> {
 }
 
 fn excuse(history: &History, read: &Read, update: &Update) -> Option<Excuse> {
-    let elsewhere = (read.client != update.client).then(|| excuse_elsewhere(history, read, update));
-    elsewhere
-        .flatten()
-        .or_else(|| was_lost(history, read, update).then_some(Excuse::EvictionLost))
-}
-
-/// The limits that never apply to the evicting process itself.
-fn excuse_elsewhere(history: &History, read: &Read, update: &Update) -> Option<Excuse> {
+    // No limit applies to the evicting process itself.
+    if read.client == update.client {
+        return None;
+    }
     let began = read.span.from;
     let Some(delivered) = update.delivered.filter(|delivered| *delivered < began) else {
         return excuse_undelivered(history, read, update);
@@ -157,26 +151,5 @@ fn is_copy_cut_off(history: &History, read: &Read, lag: Span) -> bool {
     history.faults.iter().any(|fault| {
         let delays_pushes = fault.kind.cuts_links() || fault.kind == FaultKind::SlowLink;
         fault.span.touches(lag) && fault.strikes(read.client) && delays_pushes
-    })
-}
-
-fn was_lost(history: &History, read: &Read, update: &Update) -> bool {
-    if history.is_strict {
-        return false;
-    }
-    let Some(delivered) = update
-        .delivered
-        .filter(|delivered| *delivered < read.span.to)
-    else {
-        return false;
-    };
-    let mut losses = history
-        .faults
-        .iter()
-        .filter_map(|fault| fault.loss.as_ref());
-    losses.any(|loss| {
-        loss.writes.touches(Span::new(update.began, delivered))
-            && loss.at <= read.span.to
-            && loss.rows.contains(&update.row)
     })
 }

@@ -16,7 +16,7 @@ pub enum Call {
 }
 
 /// [`Value`] with a new field. JSON lets either type read the other.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct WiderValue {
     row: Row,
     version: u64,
@@ -50,7 +50,7 @@ pub async fn deployed(
     Ok(Value { row, version })
 }
 
-async fn cached<T: Cacheable>(
+async fn cached<T: Cacheable + PartialEq>(
     call: Call,
     id: u8,
     version: u32,

@@ -58,8 +58,6 @@ pub struct Role {
     turns: usize,
     #[arg(long)]
     get_set: bool,
-    #[arg(long)]
-    strict: bool,
 }
 
 struct Client {
@@ -87,8 +85,7 @@ pub async fn run(role: &Role) -> anyhow::Result<()> {
     }));
     let journal = Journal::start(&role.folder, role.id);
     outages::record(role.id, journal.clone());
-    let builder = Cache::builder(&role.url).strict(role.strict);
-    let cache = builder.audit(1.0).build()?;
+    let cache = Cache::builder(&role.url).audit(1.0).build()?;
     cache.install()?;
     let client = Client {
         id: role.id,

@@ -31,7 +31,6 @@ impl Conductor<'_> {
             span: Span::since(time::now()),
             client: None,
             outage: None,
-            loss: None,
             left_a_mark: false,
         };
         let node = self.random.choice(self.servers.primaries()).unwrap();
@@ -39,12 +38,11 @@ impl Conductor<'_> {
         let client = Some(self.clients[place].0);
         match kind {
             FaultKind::KillServer => self.kill_server(node).await,
-            FaultKind::PowerCut => fault.loss = Some(self.cut_power(node).await),
+            FaultKind::PowerCut => self.cut_power(node).await,
             FaultKind::Failover => {
-                let (outage, loss) = self.fail_over(node).await;
-                (fault.outage, fault.loss) = (Some(outage), Some(loss));
+                fault.outage = Some(self.fail_over(node).await);
             }
-            FaultKind::Switchover => fault.loss = self.switch_over(node).await,
+            FaultKind::Switchover => self.switch_over(node).await,
             FaultKind::MigrateSlots => fault.left_a_mark = self.migrate_slots().await,
             FaultKind::FreezeServer => {
                 self.servers.nodes()[node].freeze();

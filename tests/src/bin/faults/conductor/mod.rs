@@ -24,7 +24,7 @@ use self::{
 use crate::{
     client::PROGRESS,
     database::Counter,
-    events::{CONDUCTOR, ClientId, Event, FaultKind, Gauge, Loss},
+    events::{CONDUCTOR, ClientId, Event, FaultKind, Gauge},
     history::Journal,
     rows::Row,
     time::{self, MS, Micros, Span},
@@ -51,9 +51,6 @@ pub struct Plan {
     /// Checks a plain GET/SET cache instead, on a single server and without faults. It should fail
     #[arg(long, conflicts_with = "only")]
     get_set: bool,
-    /// Makes the caches strict, and excuses no lost eviction
-    #[arg(long)]
-    strict: bool,
 }
 
 impl Plan {
@@ -86,7 +83,7 @@ struct Conductor<'a> {
     sales: Sales,
     servers: Servers,
     /// As they were when last looked at.
-    primaries: (Micros, Vec<usize>),
+    primaries: Vec<usize>,
 }
 
 /// The relays run on the worker thread, so the conductor's own blocking calls don't hold them up.
@@ -150,12 +147,9 @@ impl<'a> Conductor<'a> {
             links: Vec::new(),
             clients_started: 0,
             sales: Sales::new(&servers.url()),
-            primaries: (time::now(), servers.primaries()),
+            primaries: servers.primaries(),
             servers,
         };
-        if plan.strict {
-            conductor.journal.record(&Event::Strict);
-        }
         for port in conductor.servers.ports() {
             pings::start(port, conductor.journal.clone());
         }
@@ -185,7 +179,6 @@ impl<'a> Conductor<'a> {
             &turns,
         ];
         args.extend(self.plan.get_set.then_some("--get-set"));
-        args.extend(self.plan.strict.then_some("--strict"));
         let mut worker = Worker::start(env::current_exe().unwrap().to_str().unwrap(), &args).await;
         worker.go().await;
         (id, worker)
@@ -206,27 +199,14 @@ impl<'a> Conductor<'a> {
         self.servers.settled().await;
         fault.span.to = time::now();
 
-        let (seen_at, before) =
-            std::mem::replace(&mut self.primaries, (time::now(), self.servers.primaries()));
+        let before = std::mem::replace(&mut self.primaries, self.servers.primaries());
         let is_planned = matches!(kind, FaultKind::Failover | FaultKind::Switchover);
-        let deposed: Vec<_> = before
-            .into_iter()
-            .filter(|node| !self.primaries.1.contains(node))
-            .collect();
-        fault.left_a_mark |= is_planned && !deposed.is_empty();
-        if !is_planned && !deposed.is_empty() {
+        let has_failed_over = before.iter().any(|node| !self.primaries.contains(node));
+        fault.left_a_mark |= is_planned && has_failed_over;
+        if !is_planned && has_failed_over {
             eprintln!("the servers failed over by themselves");
-            let rows = deposed.iter().flat_map(|node| self.servers.rows_on(*node));
-            let rows = rows
-                .chain(fault.loss.take().into_iter().flat_map(|loss| loss.rows))
-                .collect();
-            fault.loss = Some(Loss {
-                writes: Span::since(seen_at),
-                at: seen_at,
-                rows,
-            });
         }
-        let is_spoilt = may_lose_writes || fault.loss.is_some();
+        let is_spoilt = may_lose_writes || !is_planned && has_failed_over;
         self.journal.record(&Event::Fault(fault));
         if is_spoilt {
             self.open_sale().await;

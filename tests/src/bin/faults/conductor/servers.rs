@@ -110,18 +110,6 @@ impl Servers {
         (node + count / 2) % count
     }
 
-    /// The rows whose entry or tag is on this node's shard.
-    pub fn rows_on(&self, node: usize) -> Vec<Row> {
-        let Self::Cluster(cluster) = self else {
-            return Row::all().collect();
-        };
-        let is_here =
-            |key: String| [node, self.partner(node)].contains(&cluster.owner_of_key(&key));
-        Row::all()
-            .filter(|row| is_here(row.entry_key()) || row.tag_key().is_some_and(is_here))
-            .collect()
-    }
-
     /// What it means for the clients that this primary gave no answer.
     pub fn outage(&self, node: usize, span: Span) -> Outage {
         let rows = match self {

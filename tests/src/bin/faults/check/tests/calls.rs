@@ -96,12 +96,9 @@ fn a_second_load_needs_a_reason() {
         })),
     );
     fails(SecondLoad, with(flush(span(10, 79))));
-    for harmless in [FaultKind::ScriptFlush, FaultKind::MigrateSlots] {
-        fails(
-            SecondLoad,
-            with(Event::Fault(fault(harmless, None, span(100, 101)))),
-        );
-    }
+    let during = |kind| with(Event::Fault(fault(kind, None, span(100, 101))));
+    passes(during(FaultKind::MigrateSlots));
+    fails(SecondLoad, during(FaultKind::ScriptFlush));
     fails(SecondLoad, with(Event::Trouble(READER, span(130, 140))));
 }
 

@@ -66,7 +66,6 @@ fn fault(kind: FaultKind, client: Option<ClientId>, span: Span) -> Fault {
         span,
         client,
         outage: None,
-        loss: None,
         left_a_mark: false,
     }
 }

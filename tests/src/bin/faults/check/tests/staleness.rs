@@ -1,9 +1,9 @@
 //! Stale reads, and the edges of each excuse.
 
-use super::{OTHER_ROW, READER, ROW, WRITER, eviction, fails, fault, hit, passes, span};
+use super::{READER, WRITER, eviction, fails, fault, hit, passes, span};
 use crate::{
     check::{Violation::StaleRead, staleness::Excuse},
-    events::{ClientId, Event, Fault, FaultKind, Loss, Read, Update},
+    events::{ClientId, Event, FaultKind, Read, Update},
     time::MS,
 };
 
@@ -155,40 +155,7 @@ fn a_local_copy_lags_by_two_seconds_in_its_own_partition() {
 }
 
 #[test]
-fn a_loss_excuses_only_the_evictions_that_it_could_take() {
-    let lost = |writes, row| {
-        let loss = Some(Loss {
-            writes,
-            at: 200 * MS,
-            rows: vec![row],
-        });
-        Event::Fault(Fault {
-            loss,
-            ..fault(FaultKind::Failover, None, span(0, 900))
-        })
-    };
-    excused(
-        Excuse::EvictionLost,
-        [delivered(100), lost(span(50, 200), ROW), old(WRITER, 300)],
-    );
-    fails(
-        StaleRead,
-        [
-            Event::Strict,
-            delivered(100),
-            lost(span(50, 200), ROW),
-            old(WRITER, 300),
-        ],
-    );
-    for (loss, read_at) in [
-        (lost(span(101, 200), ROW), 300),
-        (lost(span(50, 200), OTHER_ROW), 300),
-        (lost(span(50, 200), ROW), 150),
-        (
-            Event::Fault(fault(FaultKind::KillServer, None, span(0, 900))),
-            300,
-        ),
-    ] {
-        fails(StaleRead, [delivered(100), loss, old(READER, read_at)]);
-    }
+fn a_server_that_lost_writes_excuses_nothing() {
+    let lost = Event::Fault(fault(FaultKind::Failover, None, span(0, 900)));
+    fails(StaleRead, [delivered(100), lost, old(READER, 300)]);
 }
