@@ -54,7 +54,7 @@ fn collect(tokens: TokenStream, found: &mut Vec<(String, Span)>, marked: &mut Ve
             {
                 Some(text) if HARMLESS_MARKS.iter().any(|mark| ident == mark) => marked.push(text),
                 Some(text) if found.iter().all(|(known, _)| *known != text) => {
-                    found.push((text, ident.span()))
+                    found.push((text, ident.span()));
                 }
                 _ => {}
             },

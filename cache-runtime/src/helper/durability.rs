@@ -52,16 +52,12 @@ async fn inspect(connection: &Connection, key: &[u8]) -> Result<Finding, Error> 
         at: Instant::now(),
     };
     connection.meet_owner_of(key).await?;
-    let info = match ask::<String>(connection, key, Command::new("INFO")).await? {
-        Some(info) => ServerInfo(info),
-        None => {
-            finding.risks.push(
-                "it won't say what it keeps (allow `INFO` and `HELLO`, with no proxy between)"
-                    .into(),
-            );
-            return Ok(finding);
-        }
+    let Some(info) = ask::<String>(connection, key, Command::new("INFO")).await? else {
+        let risk = "it won't say what it keeps (allow `INFO` and `HELLO`, with no proxy between)";
+        finding.risks.push(risk.into());
+        return Ok(finding);
     };
+    let info = ServerInfo(info);
     let mut fsync_policy = None;
     if !info.lacks_append_only_file() {
         let question = Command::new("CONFIG").arg(("GET", "appendfsync"));

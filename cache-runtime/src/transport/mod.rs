@@ -156,7 +156,7 @@ impl Connection {
             return Ok(());
         }
         let answer = Box::pin(self.call::<()>(Command::new("PING").routed_by(key))).await;
-        answer.map_err(Error::with_known_outcome)
+        answer.map_err(|error| error.with_known_outcome())
     }
 
     pub(crate) fn state(&self) -> ConnectionState {

@@ -130,9 +130,9 @@ impl Driver {
         let is_put = self.is_put;
         let mut poll = || {
             if is_put {
-                modes::as_update(poll)
+                modes::as_update(poll);
             } else {
-                poll()
+                poll();
             }
         };
         match self.work() {

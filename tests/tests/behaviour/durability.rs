@@ -84,7 +84,7 @@ async fn default_settings_are_refused_unless_the_loss_is_accepted() {
     let server = PlainServer::start(&[]).await;
     server.assert_refused("appendonly yes").await;
     let first = server.serial().accept_data_loss().next().await.unwrap();
-    assert_eq!(first.to_string(), "001");
+    assert_eq!(first, "001");
     let stock = Stock::new(&server.cache, "phone").accept_data_loss();
     stock.load(1).await.unwrap();
 }

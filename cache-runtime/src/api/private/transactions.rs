@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 
-/// By their paths, so that no feature is needed, and a type parameter is seen through. SeaORM's module is private.
+/// By their paths, so that no feature is needed, and a type parameter is seen through.
 const TRANSACTIONS: [&str; 5] = [
     "sqlx_core::transaction::Transaction<",
     "tokio_postgres::transaction::Transaction<",

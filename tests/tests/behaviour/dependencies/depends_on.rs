@@ -129,7 +129,7 @@ async fn a_put_does_not_cut_a_value_loose_from_its_tags() {
         writer
             .put("feed", key!(1), HOUR, async || Ok::<_, Broken>(()))
             .await
-            .unwrap()
+            .unwrap();
     };
     put().await;
     assert_eq!(

@@ -72,11 +72,11 @@ async fn a_field_that_is_never_written_is_refused_unless_the_loss_is_accepted() 
 
 #[tokio::test]
 async fn skipped_and_rounded_fields_are_refused_and_lossy_needs_no_equality() {
-    fn round<S: Serializer>(price: &(f64,), serializer: S) -> Result<S::Ok, S::Error> {
-        (price.0.round(),).serialize(serializer)
+    fn round<S: Serializer>(prices: &[f64], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(prices.iter().map(|price| price.round()))
     }
     #[derive(PartialEq, Serialize, Deserialize)]
-    struct Rounded(#[serde(serialize_with = "round")] (f64,));
+    struct Rounded(#[serde(serialize_with = "round")] Vec<f64>);
     #[derive(PartialEq, Serialize, Deserialize)]
     struct Skipped {
         #[serde(skip)]
@@ -84,7 +84,7 @@ async fn skipped_and_rounded_fields_are_refused_and_lossy_needs_no_equality() {
     }
     #[derive(Serialize, Deserialize)]
     struct Incomparable(u8);
-    assert_refused(twice!("rounded", Rounded, Rounded((1.5,))), "unequal");
+    assert_refused(twice!("rounded", Rounded, Rounded(vec![1.5])), "unequal");
     assert_refused(twice!("skipped", Skipped, Skipped { pin: 1 }), "unequal");
     assert_eq!(twice!("plain", Incomparable, Incomparable(1), lossy).0, 1);
 }
