@@ -41,13 +41,11 @@ async fn a_full_eviction_queue_clears_only_the_caches_own_tags() {
     let state = own_keys(&redis);
     let before = state();
     cache.scope(posts(&runs, "c")).await;
-    redis.freeze();
-    let mut guard = cache.eviction_guard();
+    redis.run(&["ACL", "SETUSER", "default", "-unlink"]);
     for id in 0..100 {
-        guard.evict_tag(key!(id));
+        cache.evict_tag(key!(id)).await.unwrap();
     }
-    drop(guard);
-    redis.thaw();
+    redis.run(&["ACL", "SETUSER", "default", "+unlink"]);
     eventually("every tag is evicted", async || {
         !redis.keys().contains(&"tag:c".into())
     })
