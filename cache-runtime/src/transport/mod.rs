@@ -34,7 +34,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use smallvec::smallvec;
 use tokio::task::JoinHandle;
 
 #[cfg(feature = "admin")]
@@ -226,7 +225,7 @@ impl Connection {
 
     /// Sends one command, once.
     pub(crate) async fn call<T: FromFrame>(&self, command: Command) -> Result<T, Error> {
-        failure::parse_only(self.0.route.run(smallvec![command]).await)
+        failure::parse_only(self.0.route.run(vec![command]).await)
     }
 
     /// Sends a command that is safe to repeat, and sends it again if its reply is lost.

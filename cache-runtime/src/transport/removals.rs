@@ -1,7 +1,6 @@
 //! Telling whether any key was deleted, expired or evicted between two moments.
 
 use futures_util::future::try_join_all;
-use smallvec::smallvec;
 
 use super::{failure, info, server::RemoteServer, wire::Command};
 use crate::error::{Error, ErrorKind};
@@ -40,7 +39,7 @@ impl Removals {
 impl RemovalCounts {
     async fn ask(server: &RemoteServer) -> Result<Self, Error> {
         let question = Command::new("INFO").arg(("server", "stats", "commandstats"));
-        let (_, mut replies) = server.send(smallvec![question]).await;
+        let (_, mut replies) = server.send(vec![question]).await;
         // Only now, because a server isn't known to be a proxy until it is connected.
         if server.is_proxy() {
             return Err(unknown(

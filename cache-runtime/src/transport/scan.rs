@@ -1,6 +1,5 @@
 //! Finding every key under a stem on one server, a page at a time.
 
-use smallvec::smallvec;
 
 use super::{failure, info, pipe::CHUNK, server::RemoteServer, wire::Command};
 use crate::error::{Error, ErrorKind};
@@ -51,7 +50,7 @@ impl Cursor {
         pattern: &[u8],
     ) -> Result<(u64, Vec<Vec<u8>>, Option<String>), Error> {
         let scan = Command::new("SCAN").arg(self.position);
-        let mut commands = smallvec![scan.arg(("MATCH", pattern, "COUNT", CHUNK))];
+        let mut commands = vec![scan.arg(("MATCH", pattern, "COUNT", CHUNK))];
         if self.position != 0 && !self.is_info_denied {
             // In the same request, so that the same process answers both.
             commands.push(Command::new("INFO").arg("server"));

@@ -13,7 +13,7 @@ use std::{
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use smallvec::{Array, SmallVec};
+use smallvec::SmallVec;
 
 pub(super) use self::sweep::ClusterSweep;
 use self::{
@@ -161,28 +161,32 @@ impl Cluster {
     }
 
     /// Gives each primary its share of the items, all at once, and puts the results back in order.
-    async fn scatter<A: Array, T, F: Future<Output = SmallVec<[Result<T, Error>; 1]>>>(
+    async fn scatter<I, L, T, F>(
         &self,
-        items: SmallVec<A>,
-        slot: impl Fn(&A::Item) -> Option<HashSlot>,
-        send: impl Fn(Arc<Node>, SmallVec<A>) -> F,
-    ) -> SmallVec<[Result<T, Error>; 1]> {
+        items: L,
+        slot: impl Fn(&I) -> Option<HashSlot>,
+        send: impl Fn(Arc<Node>, L) -> F,
+    ) -> F::Output
+    where
+        L: Default + Extend<I> + IntoIterator<Item = I> + AsRef<[I]>,
+        F: Future<Output = SmallVec<[Result<T, Error>; 1]>>,
+    {
         let ready = self.map.ready().await;
-        let owner = |item: &A::Item| ready.clone().and_then(|()| self.map.owner(slot(item)));
-        if let [only] = &items[..]
+        let owner = |item: &I| ready.clone().and_then(|()| self.map.owner(slot(item)));
+        if let [only] = items.as_ref()
             && let Ok(node) = owner(only)
         {
             return send(node, items).await;
         }
-        let mut shares: Vec<(Arc<Node>, SmallVec<A>)> = Vec::new();
+        let mut shares: Vec<(Arc<Node>, L)> = Vec::new();
         let assign = |item| {
             let node = owner(&item)?;
             let known = shares.iter().position(|(n, _)| Arc::ptr_eq(n, &node));
             let share = known.unwrap_or_else(|| {
-                shares.push((node, SmallVec::new()));
+                shares.push((node, L::default()));
                 shares.len() - 1
             });
-            shares[share].1.push(item);
+            shares[share].1.extend([item]);
             Ok(share)
         };
         let order: Vec<Result<usize, Error>> = items.into_iter().map(assign).collect();

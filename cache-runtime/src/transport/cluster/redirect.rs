@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use smallvec::smallvec;
 
 use super::{Cluster, layout, map::Node};
 use crate::{
@@ -109,7 +108,7 @@ impl Cluster {
             };
             let server = self.server(&node);
             let (_, mut replies) = server
-                .send(smallvec![command.clone().asking(is_asking)])
+                .send(vec![command.clone().asking(is_asking)])
                 .await;
             let reply = replies.pop().ok_or_else(failure::missing_reply)??;
             match self.redirect(&node, &reply) {

@@ -22,7 +22,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use smallvec::smallvec;
 use tokio::sync::oneshot;
 
 #[cfg(feature = "cluster")]
@@ -81,7 +80,7 @@ impl Pipe {
     pub(super) async fn call_ahead(&self, command: Command) -> Result<Frame, Error> {
         let (caller, replies) = oneshot::channel();
         let run = RunRequest {
-            commands: smallvec![command],
+            commands: vec![command],
             queued: Instant::now(),
             caller,
         };

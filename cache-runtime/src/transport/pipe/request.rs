@@ -19,7 +19,7 @@ use crate::{
 
 pub(crate) type RedisKeys = SmallVec<[RedisKey; 1]>;
 pub(crate) type Readings = SmallVec<[Result<Reading, Error>; 1]>;
-pub(crate) type Commands = SmallVec<[Command; 1]>;
+pub(crate) type Commands = Vec<Command>;
 pub(crate) type Replies = SmallVec<[Result<Frame, Error>; 1]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,7 +12,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use smallvec::smallvec;
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
     time,
@@ -242,7 +241,7 @@ impl Watchdog<'_> {
         if now >= memory.next_heartbeat {
             let (caller, reply) = oneshot::channel();
             self.pipe.queue.lock().push(Request::Run(RunRequest {
-                commands: smallvec![Command::new("PING")],
+                commands: vec![Command::new("PING")],
                 queued: now,
                 caller,
             }));

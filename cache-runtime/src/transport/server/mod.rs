@@ -19,7 +19,6 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use smallvec::smallvec;
 use tokio::sync::{oneshot, watch};
 
 pub(crate) use self::pipes::ConnectionSettings;
@@ -190,7 +189,7 @@ impl RemoteServer {
     }
 
     pub(super) async fn call<T: FromFrame>(&self, command: Command) -> Result<T, Error> {
-        failure::parse_only(self.run(smallvec![command]).await)
+        failure::parse_only(self.run(vec![command]).await)
     }
 
     /// Waits for an answer on each pipe that carries tracked reads, and so for the pushes that Redis sent before it.
@@ -201,7 +200,7 @@ impl RemoteServer {
         let ping = |pipe: &Pipe| {
             let (caller, replies) = oneshot::channel();
             let request = Request::Run(RunRequest {
-                commands: smallvec![Command::new("PING")],
+                commands: vec![Command::new("PING")],
                 queued: Instant::now(),
                 caller,
             });
