@@ -5,11 +5,8 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Key, TaggedKey, rows::ROW_MARK, text};
+use super::{Key, RedisKey, TaggedKey, rows::ROW_MARK, text};
 use crate::error::Error;
-
-/// A key as Redis sees it. A usual one needs no allocation.
-pub(crate) type RedisKey = SmallVec<[u8; 64]>;
 
 const MAX_NAMESPACE: usize = 100;
 
@@ -72,7 +69,7 @@ impl<'a> Prefix<'a> {
 }
 
 /// An entry's key in Redis, and those of its declared tags and their reset tags, sorted.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Location {
     pub(crate) key: RedisKey,
     pub(crate) tags: Vec<RedisKey>,
@@ -132,7 +129,7 @@ impl Keyspace {
 
     /// `[<namespace>:]<area>:`, the start of every key of one kind.
     pub(crate) fn area(&self, area: &str) -> RedisKey {
-        let mut key = RedisKey::new();
+        let mut key = RedisKey::default();
         key.extend_from_slice(self.root.as_bytes());
         key.extend_from_slice(area.as_bytes());
         key.push(b':');
@@ -146,7 +143,7 @@ impl Keyspace {
 
     /// The start of every entry's key.
     pub(crate) fn entries(&self) -> RedisKey {
-        RedisKey::from_slice(&self.entries)
+        self.entries[..].into()
     }
 
     /// A key for checking what the server allows. It has no colon after the prefix, so it is no entry's.
@@ -161,15 +158,8 @@ impl Keyspace {
 
     /// `[<namespace>:]cache:<prefix>:`.
     pub(crate) fn stem(&self, prefix: Prefix<'_>) -> Result<RedisKey, Error> {
-        let mut stem = RedisKey::new();
-        self.write_stem(&mut stem, prefix)?;
-        Ok(stem)
-    }
-
-    /// Every call does this. It writes in place, because moving a key costs about as much as making it.
-    #[inline]
-    fn write_stem(&self, out: &mut RedisKey, prefix: Prefix<'_>) -> Result<(), Error> {
-        out.extend_from_slice(&self.entries);
+        let mut stem = self.entries();
+        let out = &mut stem;
         match prefix {
             Prefix::Named(name) if name.is_empty() || name.bytes().any(|byte| byte == b':') => {
                 return Err(invalid_prefix(name));
@@ -184,7 +174,7 @@ impl Keyspace {
         }
         text::shorten(out, self.entries.len());
         out.push(b':');
-        Ok(())
+        Ok(stem)
     }
 
     pub(crate) fn entry(&self, prefix: Prefix<'_>, key: &Key) -> Result<RedisKey, Error> {
@@ -227,15 +217,27 @@ impl Keyspace {
             .strip_prefix(&ROW_TAGS)
     }
 
-    #[inline]
     pub(crate) fn locate(&self, prefix: Prefix<'_>, key: &TaggedKey) -> Result<Location, Error> {
-        let mut location = Location {
-            key: RedisKey::new(),
-            // Each may bring a reset tag. Growing later would take the allocator's lock.
-            tags: Vec::with_capacity(2 * key.tags.len().min(MAX_TAGS)),
-        };
-        self.write_stem(&mut location.key, prefix)?;
+        let mut location = Location::default();
+        self.locate_in(&mut location, &self.stem(prefix)?, key)?;
+        Ok(location)
+    }
+
+    /// Fills an empty location. Every call does this, and moving a key costs about as much as making it.
+    #[inline]
+    pub(crate) fn locate_in(
+        &self,
+        location: &mut Location,
+        stem: &[u8],
+        key: &TaggedKey,
+    ) -> Result<(), Error> {
+        location.key.extend_from_slice(stem);
         location.key.extend_from_slice(key.key.bytes()?);
+        if key.tags.is_empty() {
+            return Ok(());
+        }
+        // Each may bring a reset tag. Growing later would take the allocator's lock.
+        location.tags = Vec::with_capacity(2 * key.tags.len().min(MAX_TAGS));
         for tag in &key.tags {
             location.add_tag(self.tag(tag)?);
             if location.tags.len() > MAX_TAGS {
@@ -247,13 +249,10 @@ impl Keyspace {
             .tags
             .iter()
             .filter_map(|tag| self.reset_tag_of(tag));
-        for reset in resets
-            .map(RedisKey::from_slice)
-            .collect::<SmallVec<[_; 2]>>()
-        {
+        for reset in resets.map(RedisKey::from).collect::<SmallVec<[_; 2]>>() {
             location.add_tag(reset);
         }
-        Ok(location)
+        Ok(())
     }
 
     /// The key of the list of dependencies that these entries share. It is under their prefix, so that `clear`
@@ -273,7 +272,6 @@ impl Keyspace {
     }
 
     /// What operators call the prefix, in statistics, controls and limits.
-    #[inline]
     pub(crate) fn name_of<'a>(&self, prefix: Prefix<'a>) -> Cow<'a, str> {
         match prefix {
             Prefix::Named(name) => name.into(),
@@ -293,7 +291,7 @@ impl Keyspace {
     /// The narrowest stem that covers a key: its prefix's for an entry, that of all tags for a tag.
     pub(crate) fn stem_of(&self, key: &[u8]) -> RedisKey {
         match self.prefix_of(key) {
-            Some(prefix) => [&self.entries(), prefix.as_bytes(), b":"].concat().into(),
+            Some(prefix) => [&self.entries, prefix.as_bytes(), b":"].concat().into(),
             None => self.tags(),
         }
     }

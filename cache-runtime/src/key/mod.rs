@@ -4,6 +4,7 @@ mod declared;
 mod encode;
 mod hashed;
 mod keyspace;
+mod redis_key;
 mod rows;
 pub(crate) mod text;
 mod writer;
@@ -12,13 +13,16 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-pub(crate) use self::keyspace::{Keyspace, Location, RedisKey};
 pub use self::{
     declared::{CacheTag, Declaration, EntryKey},
     hashed::Hashed,
     keyspace::{Origin, Prefix},
     rows::{RowKeyWriter, RowTag, Rows},
     writer::{KeyPart, KeyWriter},
+};
+pub(crate) use self::{
+    keyspace::{Keyspace, Location},
+    redis_key::RedisKey,
 };
 use crate::Error;
 

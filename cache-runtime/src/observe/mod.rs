@@ -15,7 +15,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use arc_swap::ArcSwap;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
@@ -32,7 +31,7 @@ use crate::{
 };
 
 /// Prefixes can be made at run time. Those past this many are counted together, as `(other)`.
-const MAX_PREFIXES: usize = 1024;
+pub(crate) const MAX_PREFIXES: usize = 1024;
 const OTHER: &str = "(other)";
 
 /// The least time between two warnings of one kind for one prefix.
@@ -131,38 +130,19 @@ impl Problem {
 
 /// One cache's meters.
 #[derive(Default)]
-pub(crate) struct Meters {
-    /// Every call looks here, so it is read without a lock.
-    by_prefix: ArcSwap<HashMap<Box<str>, Arc<Meter>>>,
-    adding: Mutex<()>,
-}
+pub(crate) struct Meters(Mutex<HashMap<Box<str>, Arc<Meter>>>);
 
 impl Meters {
-    #[inline]
     pub(crate) fn of(&self, prefix: &str) -> Arc<Meter> {
-        let known = self.by_prefix.load().get(prefix).cloned();
-        known.unwrap_or_else(|| self.add(prefix))
-    }
-
-    #[cold]
-    fn add(&self, prefix: &str) -> Arc<Meter> {
-        let _adding = self.adding.lock();
-        let meters = self.by_prefix.load();
-        let prefix = if meters.len() < MAX_PREFIXES || meters.contains_key(prefix) {
-            prefix
-        } else {
-            OTHER
-        };
-        meters.get(prefix).cloned().unwrap_or_else(|| {
-            let (mut meters, meter) = (HashMap::clone(&meters), Arc::new(Meter::new(prefix)));
-            meters.insert(prefix.into(), Arc::clone(&meter));
-            self.by_prefix.store(Arc::new(meters));
-            meter
-        })
+        let mut meters = self.0.lock();
+        let has_room = meters.len() < MAX_PREFIXES || meters.contains_key(prefix);
+        let prefix = if has_room { prefix } else { OTHER };
+        let meter = meters.entry(prefix.into());
+        Arc::clone(meter.or_insert_with(|| Arc::new(Meter::new(prefix))))
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        Stats::from_meters(self.by_prefix.load().values().map(Arc::as_ref))
+        Stats::from_meters(self.0.lock().values().map(Arc::as_ref))
     }
 }
 

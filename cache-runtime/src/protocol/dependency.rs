@@ -2,8 +2,6 @@
 //!
 //! A dependency is stored as its kind's letter, the key's length in 2 bytes, the key, and the token.
 
-use std::iter;
-
 use super::{
     head::{HEAD_SIZE, Head, Kind, ServerTime},
     token::{EraBits, Token},
@@ -84,7 +82,9 @@ pub(crate) fn list_value(token: Token, members: &[Dependency]) -> Vec<u8> {
 
 /// `None` if the key holds anything else.
 pub(crate) fn list_members(token: Token, value: &[u8]) -> Option<Vec<Dependency>> {
-    parse_all(value.strip_prefix(&token.0)?)
+    let mut members = Vec::new();
+    parse_into(&mut members, value.strip_prefix(&token.0)?)?;
+    Some(members)
 }
 
 pub(super) fn size_of_all(dependencies: &[Dependency]) -> usize {
@@ -102,8 +102,11 @@ pub(super) fn write_all(dependencies: &[Dependency], out: &mut Vec<u8>) {
 }
 
 /// `None` if they are garbled.
-pub(super) fn parse_all(mut rest: &[u8]) -> Option<Vec<Dependency>> {
-    iter::from_fn(|| (!rest.is_empty()).then(|| take_one(&mut rest))).collect()
+pub(super) fn parse_into(all: &mut Vec<Dependency>, mut rest: &[u8]) -> Option<()> {
+    while !rest.is_empty() {
+        all.push(take_one(&mut rest)?);
+    }
+    Some(())
 }
 
 fn take_one(rest: &mut &[u8]) -> Option<Dependency> {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::{
     body::{EntryBody, NewBody},
     dependency::{self, Dependency, Standing},
-    head::{HEAD_SIZE, Head, Kind, ServerTime},
+    head::{HEAD_SIZE, Head, Kind, ServerTime, value_head},
     token::{EraBits, Token},
 };
 use crate::key::RedisKey;
@@ -48,9 +48,8 @@ pub(crate) fn lease_with_older(token: Token, stamp: &[u8], older: &[u8]) -> Vec<
 /// A value without its times.
 pub(crate) fn value_entry(token: Token, stamp: &[u8], body: &NewBody<'_>) -> Vec<u8> {
     let mut entry = Vec::with_capacity(HEAD_SIZE + stamp.len() + body.size());
-    for field in [&[2, b'V'], &token.0[..], &[0; 18], stamp] {
-        entry.extend_from_slice(field);
-    }
+    entry.extend_from_slice(&value_head(token, [ServerTime(0); 2]));
+    entry.extend_from_slice(stamp);
     body.write(&mut entry);
     entry
 }
@@ -187,7 +186,7 @@ impl<'a> Entry<'a> {
     /// All that the value depends on, given the keys of its declared tags. `None` if the list is garbled.
     pub(crate) fn dependencies(&self, declared: &[RedisKey]) -> Option<Vec<Dependency>> {
         let mut all = self.declared_tags(declared);
-        all.append(&mut dependency::parse_all(self.body.dependencies)?);
+        dependency::parse_into(&mut all, self.body.dependencies)?;
         Some(all)
     }
 

@@ -46,6 +46,17 @@ pub(crate) struct Head {
     pub(crate) usable_until: ServerTime,
 }
 
+/// The head of a value that is fresh and usable until these times.
+pub(crate) fn value_head(token: Token, times: [ServerTime; 2]) -> [u8; HEAD_SIZE] {
+    let mut head = [0; HEAD_SIZE];
+    head[..2].copy_from_slice(b"\x02V");
+    head[2..18].copy_from_slice(&token.0);
+    for (field, time) in head[24..].chunks_mut(6).zip(times) {
+        field.copy_from_slice(&time.0.to_be_bytes()[2..]);
+    }
+    head
+}
+
 impl Head {
     #[inline]
     pub(crate) fn parse(entry: &[u8]) -> Option<Self> {

@@ -27,7 +27,7 @@ pub(crate) use self::{
     format::{
         Encoding, Entry, lease_entry, lease_with_older, tag_names, unstored_entry, value_entry,
     },
-    head::{HEAD_SIZE, Kind, ServerTime},
+    head::{HEAD_SIZE, Kind, ServerTime, value_head},
     order::{Move, next_move},
     progress::Progress,
     rules::{Purpose, Rules},

@@ -141,6 +141,11 @@ impl Progress {
         self.seen.choice.kept
     }
 
+    /// Whether its lease probably has no value beside it.
+    pub(crate) fn expects_a_bare_lease(&self) -> bool {
+        matches!(self.seen.old, Old::None | Old::Swapped) && self.kept().is_none()
+    }
+
     /// What a claim expects the key to start with.
     pub(crate) fn seen(&self) -> &[u8] {
         self.seen.identity.as_deref().unwrap_or_default()

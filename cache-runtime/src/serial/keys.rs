@@ -79,7 +79,7 @@ impl<'a> Keys<'a> {
     /// `<name>:[<scope>:…]<date>`: what checkpoints and errors call the counter. It leaves out the
     /// namespace, so that moving to another doesn't restart it.
     pub(super) fn counter_name(&self, date: &str) -> String {
-        let name = join(RedisKey::new(), self.name, self.counted_scopes(), date);
+        let name = join(RedisKey::default(), self.name, self.counted_scopes(), date);
         String::from_utf8_lossy(&name).into_owned()
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use crate::{
-    protocol::{self, Claim, Entry, EraBits, HEAD_SIZE, Term, Token},
+    protocol::{self, Claim, Entry, EraBits, HEAD_SIZE, ServerTime, Term, Token},
     transport::{Command, Script},
 };
 
@@ -86,11 +86,31 @@ pub(crate) struct Lifetime {
     pub(crate) older_until: u64,
 }
 
-/// `entry` is from [`protocol::value_entry`].
+/// `entry` is from [`protocol::value_entry`]. The answer is Redis's clock, or 0 if the lease is gone.
 pub(crate) fn store(key: &[u8], token: Token, life: Lifetime, entry: &[u8]) -> Command {
     let life = [millis(life.fresh), millis(life.stale), life.older_until].map(u64::to_be_bytes);
     let call = STORE.on_each(key).arg((&token.0[..], life.as_flattened()));
     call.joined(&[entry.get(HEAD_SIZE..).unwrap_or_default()])
+}
+
+/// The same for a bare lease that hasn't been taken over, on a server that has `SET … IFEQ`.
+pub(crate) fn store_by_set(
+    key: &[u8],
+    (token, stamp): (Token, &[u8]),
+    life: Lifetime,
+    entry: &[u8],
+    now: ServerTime,
+) -> Command {
+    let fresh_until = now.0.saturating_add(millis(life.fresh));
+    let usable_until = fresh_until.saturating_add(millis(life.stale));
+    let head = protocol::value_head(token, [fresh_until, usable_until].map(ServerTime));
+    let (lease, expiry) = (
+        protocol::lease_entry(token, stamp),
+        usable_until.max(life.older_until),
+    );
+    let set = Command::with_room("SET", key.len() + entry.len() + lease.len()).key(key);
+    set.joined(&[&head, entry.get(HEAD_SIZE..).unwrap_or_default()])
+        .arg(("IFEQ", &*lease, "PXAT", expiry))
 }
 
 /// Gives up a lease, and puts back the value that it replaced.

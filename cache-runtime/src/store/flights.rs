@@ -102,7 +102,7 @@ impl Flights {
         let good_until = Instant::now() + term.length();
         for (token, key) in leases {
             let renewal = Some(Renewal {
-                key: RedisKey::from_slice(key),
+                key: key.clone(),
                 request: request.clone(),
                 rounds_left: term.rounds(),
                 is_under_way: false,

@@ -34,10 +34,13 @@ impl Drop for NestedWaiter<'_> {
     }
 }
 
+/// A prefix's own limit, if it has one.
+#[derive(Clone)]
+pub(super) struct PrefixLimit(Option<Arc<Semaphore>>);
+
 /// One call's standing with the limits.
 pub(super) struct Admission {
-    /// That of the call's prefix.
-    own_limit: Option<Arc<Semaphore>>,
+    own_limit: PrefixLimit,
     /// Taken before any lease, so that nobody waits for a load that is itself waiting for a permit.
     permit: Option<SmallVec<[OwnedSemaphorePermit; 2]>>,
 }
@@ -53,12 +56,8 @@ impl LoadLimits {
         }
     }
 
-    #[inline]
-    pub(super) fn admission(&self, prefix: &str) -> Admission {
-        Admission {
-            own_limit: self.by_prefix.get(prefix).cloned(),
-            permit: None,
-        }
+    pub(super) fn of_prefix(&self, prefix: &str) -> PrefixLimit {
+        PrefixLimit(self.by_prefix.get(prefix).cloned())
     }
 
     /// Waits until some body is held up by a call inside it that needs a permit.
@@ -69,9 +68,15 @@ impl LoadLimits {
 }
 
 impl Admission {
+    #[inline]
+    pub(super) fn new(own_limit: PrefixLimit) -> Self {
+        let permit = None;
+        Self { own_limit, permit }
+    }
+
     /// The prefix's own limit comes first, so that its waiters don't hold places that other prefixes could use.
     fn limits<'a>(&'a self, all: &'a LoadLimits) -> impl Iterator<Item = &'a Arc<Semaphore>> {
-        self.own_limit.iter().chain(&all.in_all)
+        self.own_limit.0.iter().chain(&all.in_all)
     }
 
     pub(super) fn is_limited(&self, all: &LoadLimits) -> bool {

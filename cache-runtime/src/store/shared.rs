@@ -8,16 +8,18 @@ use std::{
 use super::{
     audit::{AuditSettings, Audits},
     evict::EvictionQueue,
+    expected::ExpectedDependencies,
     fallback::Fallbacks,
     flights::Flights,
     follow::{Follower, Source},
     key_flags::KeyFlags,
     load_limits::{LoadLimits, MaxLoads},
+    prefixes::{PrefixInfo, Prefixes},
     transform::ValueSettings,
 };
 use crate::{
     key::{Keyspace, Prefix},
-    observe::{Meter, Meters, Traces},
+    observe::{Meters, Traces},
     transport::Connection,
 };
 
@@ -40,6 +42,8 @@ pub(crate) struct Store {
     pub(crate) follower: Follower,
     pub(crate) settings: StoreSettings,
     pub(crate) audits: Audits,
+    prefixes: Prefixes,
+    pub(super) expected: ExpectedDependencies,
     pub(super) flights: Arc<Flights>,
     pub(super) fallbacks: Arc<Fallbacks>,
     pub(super) load_limits: LoadLimits,
@@ -71,6 +75,8 @@ impl Store {
             ),
             follower: Follower::start(database, &connection, &keyspace),
             flights: Flights::start(connection.clone()),
+            prefixes: Prefixes::default(),
+            expected: ExpectedDependencies::default(),
             audits: Audits::default(),
             fallbacks: Arc::default(),
             load_limits: LoadLimits::new(&settings.max_loads),
@@ -85,8 +91,17 @@ impl Store {
         }
     }
 
-    pub(crate) fn meter(&self, prefix: Prefix<'_>) -> Arc<Meter> {
-        self.meters.of(&self.keyspace.name_of(prefix))
+    #[inline]
+    pub(crate) fn prefix(&self, prefix: Prefix<'_>) -> Arc<PrefixInfo> {
+        self.prefixes.get_or_make(prefix, || {
+            let name = self.keyspace.name_of(prefix);
+            PrefixInfo {
+                origin: prefix.origin(),
+                stem: self.keyspace.stem(prefix),
+                meter: self.meters.of(&name),
+                limit: self.load_limits.of_prefix(&name),
+            }
+        })
     }
 
     /// Notes that the body of this entry has added dependencies.
@@ -96,11 +111,11 @@ impl Store {
         }
     }
 
-    /// Whether that has been noted for any entry with this one's prefix.
+    /// Whether that has been noted for any entry with this stem.
     #[inline]
-    pub(super) fn is_dependent(&self, entry: &[u8]) -> bool {
+    pub(super) fn is_dependent(&self, stem: &[u8]) -> bool {
         let flags = &self.dependent_prefixes;
         let is_raised = |prefix: &str| flags.is_raised(prefix.as_bytes());
-        flags.is_in_use() && self.keyspace.prefix_of(entry).is_some_and(is_raised)
+        flags.is_in_use() && self.keyspace.prefix_of(stem).is_some_and(is_raised)
     }
 }

@@ -5,6 +5,7 @@
 
 mod address;
 mod background;
+mod clock;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod dial;
@@ -34,6 +35,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::future::Either;
 use tokio::task::JoinHandle;
 
 #[cfg(feature = "admin")]
@@ -50,6 +52,7 @@ pub(crate) use self::wire::Arguments;
 use self::{background::Background, pipe::Extent, route::Route, tracking::Tracker};
 pub(crate) use self::{
     background::Finishing,
+    clock::ServerClock,
     era::{Era, Strictness},
     failure::missing_reply,
     login::Provider,
@@ -187,6 +190,8 @@ impl Connection {
     }
 
     /// Reads strings: one result for each key, in order. Another Redis type reads as absent.
+    ///
+    /// The read may be queued by this call, before its future is polled.
     pub(crate) fn read(&self, keys: RedisKeys, mode: ReadMode) -> impl Future<Output = Readings> {
         self.read_in_chunks(keys, mode, Extent::Whole)
     }
@@ -194,19 +199,31 @@ impl Connection {
     /// Like [`read`](Self::read), for the first [`HEAD`] bytes of each string. An empty string reads as absent.
     ///
     /// Each key has a command of its own, so another client's write may come between two of them.
-    pub(crate) async fn read_heads(&self, keys: RedisKeys, mode: ReadMode) -> Readings {
-        self.read_in_chunks(keys, mode, Extent::Head).await
+    pub(crate) fn read_heads(
+        &self,
+        keys: RedisKeys,
+        mode: ReadMode,
+    ) -> impl Future<Output = Readings> {
+        self.read_in_chunks(keys, mode, Extent::Head)
     }
 
-    async fn read_in_chunks(&self, keys: RedisKeys, mode: ReadMode, extent: Extent) -> Readings {
+    #[inline]
+    fn read_in_chunks(
+        &self,
+        keys: RedisKeys,
+        mode: ReadMode,
+        extent: Extent,
+    ) -> impl Future<Output = Readings> {
         if (1..=CHUNK).contains(&keys.len()) {
-            return self.0.route.read(keys, mode, extent).await;
+            return Either::Left(self.0.route.read(keys, mode, extent));
         }
-        let mut readings = Readings::with_capacity(keys.len());
-        for chunk in keys.chunks(CHUNK) {
-            readings.extend(Box::pin(self.0.route.read(chunk.into(), mode, extent)).await);
-        }
-        readings
+        Either::Right(Box::pin(async move {
+            let mut readings = Readings::with_capacity(keys.len());
+            for chunk in keys.chunks(CHUNK) {
+                readings.extend(self.0.route.read(chunk.into(), mode, extent).await);
+            }
+            readings
+        }))
     }
 
     /// Sends commands, once: one result for each, in order.
@@ -349,6 +366,17 @@ impl Connection {
     /// Whether this process has lately read or written a large value under the key.
     pub(crate) fn holds_large_value(&self, key: &[u8]) -> bool {
         self.0.route.holds_large_value(key)
+    }
+
+    /// The server's clock, if there is just one server and it has `SET … IFEQ`.
+    ///
+    /// With several, a command may reach another than the one whose time it carries.
+    pub(crate) fn clock_for_set(&self) -> Option<&ServerClock> {
+        match &self.0.route {
+            Route::Direct(server, _) => server.clock_for_set(),
+            #[cfg(feature = "cluster")]
+            Route::Cluster(_) => None,
+        }
     }
 
     /// Breaks the watches on a key now, without waiting for Redis's push.

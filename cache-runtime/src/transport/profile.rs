@@ -37,22 +37,45 @@ pub(super) enum ClockSource {
     Script,
 }
 
+/// How a value can replace its lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Storing {
+    ByScript,
+    /// With `SET … IFEQ` too. Its sender has to know the server's clock.
+    BySet,
+}
+
+impl Storing {
+    /// From the reply to `HELLO`. Trying the option isn't safe, because another kind of server might ignore it.
+    pub fn of(server: &str, version: &str) -> Self {
+        let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+        let version: [u32; 2] = [(); 2].map(|()| numbers.next().unwrap_or(0));
+        match server {
+            "redis" if version >= [8, 4] => Self::BySet,
+            "valkey" if version >= [8, 1] => Self::BySet,
+            _ => Self::ByScript,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Profile {
     pub dialect: Dialect,
     pub grouping: Grouping,
     pub clock: ClockSource,
     pub history: History,
+    pub storing: Storing,
 }
 
 impl Profile {
     /// `grouping` is what the URL implies.
-    pub fn new(dialect: Dialect, grouping: Grouping, history: History) -> Self {
+    pub fn new(dialect: Dialect, grouping: Grouping, history: History, storing: Storing) -> Self {
         let profile = Self {
             dialect,
             grouping,
             clock: ClockSource::TimeCommand,
             history,
+            storing,
         };
         match dialect {
             Dialect::Resp3 => profile,
@@ -68,6 +91,7 @@ impl Profile {
             Grouping::BySlot => self,
             Grouping::Any | Grouping::ByKey => Self {
                 grouping: Grouping::ByKey,
+                storing: Storing::ByScript,
                 ..self.without_time()
             },
         }
@@ -96,5 +120,27 @@ impl SharedProfile {
     pub fn change(&self, change: impl FnOnce(Profile) -> Profile) {
         let mut profile = self.0.lock();
         *profile = change(*profile);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_versions_that_have_it_get_a_comparing_set() {
+        for (server, version, expected) in [
+            ("redis", "7.4.2", Storing::ByScript),
+            ("redis", "8.2.10", Storing::ByScript),
+            ("redis", "8.4.0", Storing::BySet),
+            ("redis", "8.10.1", Storing::BySet),
+            ("redis", "10.0.0", Storing::BySet),
+            ("redis", "unstable", Storing::ByScript),
+            ("valkey", "8.0.4", Storing::ByScript),
+            ("valkey", "8.1.0", Storing::BySet),
+            ("dragonfly", "9.0.0", Storing::ByScript),
+        ] {
+            assert_eq!(Storing::of(server, version), expected, "{server} {version}");
+        }
     }
 }

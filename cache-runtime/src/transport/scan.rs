@@ -1,6 +1,5 @@
 //! Finding every key under a stem on one server, a page at a time.
 
-
 use super::{failure, info, pipe::CHUNK, server::RemoteServer, wire::Command};
 use crate::error::{Error, ErrorKind};
 

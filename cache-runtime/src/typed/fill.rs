@@ -31,7 +31,10 @@ pub(crate) async fn fill<V, S, E, B: Future<Output = Result<Vec<V>, E>>>(
     let before = match before {
         Ok(before) => before,
         Err(error) => {
-            store.meter(site.prefix()).report(Problem::Redis, error);
+            store
+                .prefix(site.prefix())
+                .meter
+                .report(Problem::Redis, error);
             return Ok(rows);
         }
     };

@@ -142,7 +142,11 @@ impl Invocation<'_> {
     /// For a call that neither reads nor stores. A put still evicts.
     #[cold]
     fn leave_out(&mut self, tiers: &Tiers, nesting: stack::Nesting) -> Start {
-        let (meter, count) = (tiers.store.meter(self.site.prefix), self.batch.unwrap_or(1));
+        let (prefix, count) = (
+            tiers.store.prefix(self.site.prefix),
+            self.batch.unwrap_or(1),
+        );
+        let meter = &prefix.meter;
         if self.purpose == Purpose::Put {
             let (mut work, key) = (self.new_work(tiers, nesting), (self.key)(0));
             work.guard = self.guard(tiers, &key);
@@ -153,8 +157,8 @@ impl Invocation<'_> {
             meter.report(Problem::Key, cause);
         } else if self.purpose == Purpose::Read {
             (0..count).for_each(|_| meter.count(ReadOutcome::Bypass));
-            if let (1.., Ok(stem)) = (nesting.depth, tiers.store.keyspace.stem(self.site.prefix)) {
-                stack::note_bypassed(&stem);
+            if let (1.., Ok(stem)) = (nesting.depth, &prefix.stem) {
+                stack::note_bypassed(stem);
             }
         }
         Start::WithoutRedis
@@ -184,8 +188,8 @@ impl Invocation<'_> {
             Purpose::Fill => "fill",
             _ => "get",
         };
-        let meter = tiers.store.meter(self.site.prefix);
-        let trace = Trace::start(traces, operation, meter.prefix())?;
+        let prefix = tiers.store.prefix(self.site.prefix);
+        let trace = Trace::start(traces, operation, prefix.meter.prefix())?;
         self.batch.inspect(|count| trace.note_batch(*count));
         Some(trace)
     }
@@ -204,10 +208,7 @@ impl Invocation<'_> {
         if self.purpose == Purpose::Put {
             work.guard = self.guard(tiers, key);
         }
-        match tiers.store.keyspace.locate(self.site.prefix, key) {
-            Ok(location) => work.call.add(location, index, self.batch.unwrap_or(1)),
-            Err(error) => work.call.note_unusable_key(error),
-        }
+        work.call.add(key, index, self.batch.unwrap_or(1));
         #[cfg(feature = "local")]
         if let Some(keeping) = &mut work.keeping {
             keeping.expect(index, self.site.prefix, key);
@@ -243,18 +244,12 @@ impl Invocation<'_> {
         }
         // A put's body doesn't read what the value is built from.
         rules.sources.cascade &= !matches!(purpose, Purpose::Put | Purpose::Fill);
-        let name = store.keyspace.name_of(self.site.prefix);
-        let meter = store.meters.of(&name);
+        let prefix = store.prefix(self.site.prefix);
         if let Some(declaration) = self.site.declaration {
-            meter.note_declaration(declaration);
+            prefix.meter.note_declaration(declaration);
         }
         let horizon = Horizon::new(settings.max_lag);
-        let call = Call::new(
-            store,
-            (&name, meter),
-            (rules, horizon),
-            !settings.local.is_zero(),
-        );
+        let call = Call::new(store, prefix, (rules, horizon), !settings.local.is_zero());
         Box::new(Work::new(call, tiers, *settings))
     }
 }

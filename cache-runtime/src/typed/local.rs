@@ -18,7 +18,7 @@ use super::{
     value::Value,
 };
 use crate::{
-    key::{Key, Origin, Prefix, RedisKey, TaggedKey},
+    key::{Key, Origin, Prefix, TaggedKey},
     observe::{Problem, ReadOutcome},
     protocol::Encoding,
     store::{Call, Coverage, Horizon, Offer, SharedList, Store},
@@ -307,7 +307,7 @@ impl Weighter<u64, Box<LocalCopy>> for ByBytes {
     fn weight(&self, _: &u64, copy: &Box<LocalCopy>) -> u64 {
         let terms = &copy.terms;
         // What long keys and many tags may add: they are in the name too.
-        let names = 2 * terms.keys.iter().map(RedisKey::len).sum::<usize>();
+        let names = 2 * terms.keys.iter().map(|key| key.len()).sum::<usize>();
         let shared = terms
             .shared
             .as_ref()

@@ -90,6 +90,39 @@ async fn a_service_may_refuse_scripts_across_slots_at_a_plain_address() {
     assert!(redis.info("errorstat_CROSSSLOT").is_some());
 }
 
+/// Such a store carries a time, and the server that takes it might not be the one that told that time.
+#[tokio::test]
+async fn several_servers_get_no_store_by_set() {
+    let (cluster, behind_a_proxy) = (Cluster::start().await, Redis::start());
+    let proxy = Proxy::to(&behind_a_proxy).await;
+    proxy.forbid(
+        |words| words[0] == "MGET" && words.len() > 2,
+        "CROSSSLOT Keys in request don't hash to the same slot",
+    );
+    let servers = || cluster.nodes.iter().chain([&behind_a_proxy]);
+    for url in [cluster.url(), proxy.url()] {
+        let ([cache, _], shop) = (
+            tour::connect(|| Cache::builder(&url)).await,
+            Shop::default(),
+        );
+        // Its tag is a second key to read, which shows that keys must be kept apart.
+        shop.near(&cache, 0).await;
+        for server in servers() {
+            server.run(&["CONFIG", "SET", "slowlog-log-slower-than", "0"]);
+            server.run(&["CONFIG", "SET", "slowlog-max-len", "10000"]);
+        }
+        for id in (100..130).chain(100..130) {
+            shop.price(&cache, id).await;
+        }
+        assert_eq!(shop.new_reads(), 31);
+    }
+    for server in servers() {
+        let log: redis::Value = server.query(&["SLOWLOG", "GET", "-1"]);
+        let log = format!("{log:?}");
+        assert!(log.contains("cache:price:") && !log.contains("IFEQ"));
+    }
+}
+
 /// Tair's proxy reads a script's text, and refuses it unless each call names its key like this.
 #[test]
 fn scripts_pass_keys_straight_from_the_list() {

@@ -55,7 +55,7 @@ fn beside(read: Held, rng: &mut StdRng) -> Operation {
     )
 }
 
-fn store(read: Held, rng: &mut StdRng) -> Operation {
+pub(super) fn store(read: Held, rng: &mut StdRng) -> Operation {
     Operation::Store {
         value: value(token_in(read, rng), rng),
         older: older(rng),

@@ -55,6 +55,7 @@ const ANSWERS: [&str; 26] = [
 #[tokio::test]
 async fn entries_change_as_in_the_model() {
     let (real, mut answers) = (RealServer::start().await, BTreeSet::new());
+    let mut has_stored_by_set = false;
     for seed in 0..SEEDS {
         let rng = &mut StdRng::seed_from_u64(seed);
         let new_key = |number| ModelKey::new(format!("seed {seed}, key {number}"));
@@ -62,11 +63,13 @@ async fn entries_change_as_in_the_model() {
         for _ in 0..ROUNDS {
             answers.extend(run_commands(&real, &mut keys, rng).await);
             for key in &mut keys {
+                has_stored_by_set |= try_set(&real, key, rng).await;
                 disturb(&real, key, rng).await;
             }
         }
     }
     assert_eq!(Vec::from_iter(answers), ANSWERS);
+    assert_eq!(has_stored_by_set, real.has_comparing_set());
 }
 
 /// Sends commands for all the keys together, and gives the kinds of answer that came.
@@ -97,6 +100,24 @@ async fn run_commands(real: &RealServer, keys: &mut [ModelKey], rng: &mut StdRng
         answers.push(describe(operation, response));
     }
     answers
+}
+
+/// Sometimes stores by `SET … IFEQ`. That does either what the model's store does, or nothing, so the model needn't have it.
+async fn try_set(real: &RealServer, key: &mut ModelKey, rng: &mut StdRng) -> bool {
+    let seen = key.reading(rng);
+    let operation = key::store(seen, rng);
+    let (Some(lease), Operation::Store { value, older }, true) =
+        (seen.lease(), operation, rng.random_ratio(1, 6))
+    else {
+        return false;
+    };
+    let context = format!("{}: a SET on {:?}", key.name.escape_ascii(), key.held);
+    let is_stored = real.store_by_set(&key.name, lease, (value, older)).await;
+    if is_stored {
+        assert_eq!(key.run(operation), Response::Number(1), "{context}");
+    }
+    assert_eq!(real.held(&key.name).await, key.held, "{context}");
+    is_stored
 }
 
 /// Sometimes lets time pass, or lets another program at the key. No script reads an older value's times,

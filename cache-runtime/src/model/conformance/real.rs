@@ -6,10 +6,10 @@ use crate::{
     embedded::Server,
     error::Error,
     model::{
-        entry::{Age, Deploy, FOREIGN, Held, ModelBasis, ModelEntry, NOW},
+        entry::{Age, Deploy, FOREIGN, Held, ModelBasis, ModelEntry, ModelValue, NOW},
         server::{Operation, Response},
     },
-    protocol::{DependencyKind, Entry, Part, Term, Token},
+    protocol::{DependencyKind, Entry, Part, ServerTime, Term, Token},
     store::commands::{self, Lifetime},
     transport::{Access, Command, Connection, ConnectionSettings, Frame, FromFrame, Topology},
 };
@@ -63,6 +63,24 @@ impl RealServer {
             .into_iter()
             .map(|reply| response(reply, now))
             .collect()
+    }
+
+    pub(super) fn has_comparing_set(&self) -> bool {
+        self.connection.clock_for_set().is_some()
+    }
+
+    /// Whether `SET … IFEQ` stored the value in place of this lease.
+    pub(super) async fn store_by_set(
+        &self,
+        key: &[u8],
+        lease: ModelEntry,
+        (value, older): (ModelValue, Option<ModelValue>),
+    ) -> bool {
+        let lease = (lease.token, &lease.deploy.stamp(lease.tag)[..]);
+        let (bytes, now) = (value.entry(older).bytes(), ServerTime(self.now().await));
+        let set = commands::store_by_set(key, lease, life_of(value.age), &bytes, now);
+        let replies = self.connection.run(vec![set]).await;
+        matches!(replies[..], [Ok(Frame::Text(_))])
     }
 
     pub(super) async fn held(&self, key: &[u8]) -> Held {
@@ -177,6 +195,10 @@ fn life_of(age: Age) -> Lifetime {
 fn response(reply: Result<Frame, Error>, now: u64) -> Response {
     match reply {
         Ok(Frame::Nil) => Response::Nil,
+        // A store answers with the time, which the model lacks.
+        Ok(Frame::Number(time)) if now.abs_diff(time.unsigned_abs()) < TICK.as_secs() * 100 => {
+            Response::Number(1)
+        }
         Ok(Frame::Number(number)) => Response::Number(number),
         Ok(Frame::Text(text)) if text == "OK" => Response::Ok,
         Ok(Frame::Text(text)) => Response::Found(held(&text, now)),

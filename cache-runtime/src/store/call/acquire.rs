@@ -19,7 +19,7 @@ const LIKELY_MISS: u64 = 8;
 
 #[inline]
 pub(super) fn expects_a_miss(keys: &CallKeys) -> bool {
-    keys.meter.misses_in_a_row() >= LIKELY_MISS && keys.rules.purpose == Purpose::Read
+    keys.prefix.meter.misses_in_a_row() >= LIKELY_MISS && keys.rules.purpose == Purpose::Read
 }
 
 /// Makes a lone key ask for its lease without a read first, where that is safe and cheap. The call must need neither
@@ -47,7 +47,7 @@ pub(super) async fn make_tags(keys: &mut CallKeys, end: usize) {
     let slots: Vec<_> = keys.slots[..end].iter_mut().filter(is_due).collect();
     let tags = slots.iter().flat_map(|slot| slot.location.tags.clone());
     let connection = &keys.store.connection;
-    let interest = Interest::new(keys.meter.usual_value_size());
+    let interest = Interest::new(keys.prefix.meter.usual_value_size());
     let tokens = TagTokens::ensure(connection, tags.collect(), Some(&interest)).await;
     for slot in slots {
         // A put hasn't read its key.
@@ -58,7 +58,8 @@ pub(super) async fn make_tags(keys: &mut CallKeys, end: usize) {
                 Err(error) => tokens = Err(error),
             }
         }
-        let tokens = tokens.inspect_err(|error| keys.meter.report(Problem::of(error), error));
+        let tokens =
+            tokens.inspect_err(|error| keys.prefix.meter.report(Problem::of(error), error));
         let event = tokens.as_deref().map_or(Event::Unreachable, Event::Tags);
         slot.progress.step(&keys.rules, event);
     }
@@ -114,7 +115,7 @@ fn after_bid(
     (claim, token): (Claim, Token),
     reply: Result<Frame, (Problem, Error)>,
 ) {
-    let (slot, rules, meter) = (&mut keys.slots[place], &mut keys.rules, &keys.meter);
+    let (slot, rules, meter) = (&mut keys.slots[place], &mut keys.rules, &keys.prefix.meter);
     if claim == Claim::CreateOrRead {
         keys.store.unread_claims.lower(&slot.location.key);
     }
@@ -125,20 +126,14 @@ fn after_bid(
                 slot.progress.step(rules, Event::Unreachable);
                 return;
             };
-            let reading = Reading {
+            let reading = &mut Reading {
                 bytes: Some(entry),
                 clock: None,
                 watch: None,
                 era,
                 is_trusted: keys.store.connection.is_trusted(&slot.location.key),
             };
-            return read::learn(
-                slot,
-                reading,
-                (SmallVec::new(), false),
-                rules,
-                (&keys.store, meter),
-            );
+            return read::learn(slot, reading, (&[], false), rules, (&keys.store, meter));
         }
         (Claim::Swap, Ok(replaced)) => {
             slot.entry = replaced.into_text();

@@ -39,7 +39,7 @@ impl Call {
 
     /// Called in the reload's task, so that its span isn't inside the caller's.
     pub(crate) fn trace_reload(&mut self) {
-        let (store, meter) = (&self.keys.store, &self.keys.meter);
+        let (store, meter) = (&self.keys.store, &self.keys.prefix.meter);
         self.tally.trace = Trace::start(store.settings.traces, "reload", meter.prefix());
     }
 }

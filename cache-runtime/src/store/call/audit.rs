@@ -33,7 +33,8 @@ impl Call {
     }
 
     fn follow_up(&self, slot: &Slot, token: Token, path: String) {
-        let (store, meter) = (Arc::clone(&self.keys.store), Arc::clone(&self.keys.meter));
+        let (store, prefix) = (Arc::clone(&self.keys.store), &self.keys.prefix);
+        let meter = Arc::clone(&prefix.meter);
         let Some(suspect) = store.audits.suspect(token) else {
             return;
         };
@@ -43,14 +44,10 @@ impl Call {
             ..self.keys.rules
         };
         let key = slot.location.key.clone();
-        let mut peek = Self::new(
-            &store,
-            ("", Arc::clone(&meter)),
-            (rules, Horizon::EXACT),
-            false,
-        );
+        let mut peek = Self::new(&store, Arc::clone(prefix), (rules, Horizon::EXACT), false);
         (peek.mode, peek.keys.outer) = (ReadMode::Timed, None);
-        peek.add(slot.location.clone(), 0, 1);
+        let peeked = peek.keys.slots.push_mut(Slot::new(0, Purpose::Peek));
+        peeked.location = slot.location.clone();
         self.keys.store.connection.spawn(async move {
             tokio::time::sleep(store.settings.audit.delay).await;
             if peek.finds(token).await {

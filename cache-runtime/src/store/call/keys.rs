@@ -11,19 +11,22 @@ use bytes::Bytes;
 
 use crate::{
     key::Location,
-    observe::{Meter, MissReason, Problem, UnstoredReason},
+    observe::{MissReason, Problem, UnstoredReason},
     protocol::{
         self, Action, Dependency, DependencyKind, Entry, EraBits, Event, Move, Outcome, Part,
-        Progress, Rules, ServerTime, Token,
+        Progress, Purpose, Rules, ServerTime, Token,
     },
-    store::{dependencies::Basis, follow::Horizon, shared::Store, stack::RunningBody},
+    store::{
+        dependencies::Basis, follow::Horizon, prefixes::PrefixInfo, shared::Store,
+        stack::RunningBody,
+    },
     transport::Watch,
 };
 
 /// Dropping them ends their leases.
 pub(super) struct CallKeys {
     pub store: Arc<Store>,
-    pub meter: Arc<Meter>,
+    pub prefix: Arc<PrefixInfo>,
     pub rules: Rules,
     pub horizon: Horizon,
     /// The body that makes this call, if it depends on what the call gives it.
@@ -74,7 +77,7 @@ impl CallKeys {
     }
 
     pub fn report(&self, problem: Problem, cause: impl Display) {
-        self.meter.report(problem, cause);
+        self.prefix.meter.report(problem, cause);
     }
 
     pub fn sort(&mut self) {
@@ -87,19 +90,23 @@ impl CallKeys {
 
     /// Does something that mustn't be left half done. If the caller is cancelled, the background thread
     /// finishes it, and then drops the keys.
-    pub async fn without_cancelling<F>(&mut self, work: impl FnOnce(Self) -> F)
+    pub fn without_cancelling<F>(
+        &mut self,
+        work: impl FnOnce(Self) -> F,
+    ) -> impl Future<Output = ()>
     where
         F: Future<Output = Self> + Send + 'static,
     {
         let work = work(self.take());
-        *self = self.store.connection.finish_anyway(work).await;
+        let finishing = self.store.connection.finish_anyway(work);
+        async move { *self = finishing.await }
     }
 
     /// Moves the keys out, and leaves none.
     pub fn take(&mut self) -> Self {
         Self {
             store: Arc::clone(&self.store),
-            meter: Arc::clone(&self.meter),
+            prefix: Arc::clone(&self.prefix),
             rules: self.rules,
             horizon: self.horizon,
             outer: self.outer.take(),
@@ -111,11 +118,11 @@ impl CallKeys {
 
 impl Slot {
     #[inline]
-    pub fn new(index: usize, location: Location, progress: Progress) -> Self {
+    pub fn new(index: usize, purpose: Purpose) -> Self {
         Self {
             index,
-            location,
-            progress,
+            location: Location::default(),
+            progress: Progress::new(purpose),
             entry: None,
             era: None,
             tracked: None,
@@ -166,10 +173,9 @@ impl Slot {
 
 #[inline]
 pub(super) fn part_of(entry: Option<&[u8]>, part: Part) -> Option<Entry<'_>> {
-    let newer = Entry::parse(entry?)?;
     match part {
-        Part::Newer => Some(newer),
-        Part::Older => newer.older(),
+        Part::Newer => Entry::parse(entry?),
+        Part::Older => Entry::parse(entry?)?.older(),
     }
 }
 

@@ -9,7 +9,6 @@ use tracing::Span;
 
 use super::{keys::CallKeys, tally::Tally};
 use crate::{
-    key::RedisKey,
     protocol::Action,
     store::{
         dependencies::{Collected, Collector},
@@ -36,11 +35,11 @@ impl Load {
             .slots
             .iter()
             .filter(|slot| purpose.is_read() && !is_audit(slot.action()));
-        tally.count_misses(&keys.meter, misses.map(|slot| slot.miss));
+        tally.count_misses(&keys.prefix.meter, misses.map(|slot| slot.miss));
         let (outer, slots) = (stack::nesting(), keys.slots.iter());
         let body = RunningBody {
             is_audit: slots.clone().any(|slot| is_audit(slot.action())),
-            keys: (slots.map(|slot| RedisKey::from_slice(&slot.location.key))).collect(),
+            keys: (slots.map(|slot| slot.location.key.clone())).collect(),
             nesting: Nesting {
                 depth: outer.depth + 1,
                 has_permit: outer.has_permit || has_permit,
@@ -66,7 +65,7 @@ impl Load {
     pub fn end(self, keys: &CallKeys) -> (Collected, Instant) {
         let is_miss = |action| matches!(action, Action::RunBody(_));
         if keys.rules.purpose.loads() && keys.slots.iter().any(|slot| is_miss(slot.action())) {
-            keys.meter.count_load(self.began.elapsed());
+            keys.prefix.meter.count_load(self.began.elapsed());
         }
         (self.body.collector.take(), self.began)
     }

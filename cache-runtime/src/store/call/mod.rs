@@ -6,7 +6,9 @@
 mod acquire;
 mod ahead;
 mod audit;
+mod check;
 mod keys;
+mod lease_end;
 mod load;
 mod offer;
 mod read;
@@ -26,12 +28,12 @@ use self::{
     wait::Waiter,
 };
 pub(crate) use self::{offer::Offer, storing::Storable};
-use super::{follow::Horizon, shared::Store, stack};
+use super::{follow::Horizon, prefixes::PrefixInfo, shared::Store, stack};
 use crate::{
     error::Error,
-    key::Location,
+    key::TaggedKey,
     observe::{Meter, Problem, Trace, UnstoredReason},
-    protocol::{Action, BodyEnd, Event, FromBody, Move, Outcome, Progress, Purpose, Rules},
+    protocol::{Action, BodyEnd, Event, FromBody, Move, Outcome, Purpose, Rules},
     transport::{Finishing, Interest, ReadMode},
 };
 
@@ -67,16 +69,17 @@ impl Call {
     #[inline]
     pub(crate) fn new(
         store: &Arc<Store>,
-        (prefix, meter): (&str, Arc<Meter>),
+        prefix: Arc<PrefixInfo>,
         (mut rules, horizon): (Rules, Horizon),
         wants_watches: bool,
     ) -> Self {
         rules.encoding.transform = store.settings.values.transform_name;
         let gives_cached_values = rules.purpose.is_read() || rules.purpose == Purpose::Peek;
         Self {
+            waiter: Waiter::new(store, &prefix),
             keys: CallKeys {
                 store: Arc::clone(store),
-                meter,
+                prefix,
                 rules,
                 horizon,
                 outer: stack::top().filter(|b| gives_cached_values && b.collector.follows_reads()),
@@ -90,7 +93,6 @@ impl Call {
             } else {
                 ReadMode::Timed
             },
-            waiter: Waiter::new(store, prefix),
             tally: Tally::default(),
             load: None,
             storing: None,
@@ -98,23 +100,36 @@ impl Call {
         }
     }
 
-    /// `index` is the key's place in the caller's list of `count` keys.
+    /// `index` is the key's place in the caller's list of `count` keys. An unusable key is reported, and left out.
     #[inline]
-    pub(crate) fn add(&mut self, location: Location, index: usize, count: usize) {
+    pub(crate) fn add(&mut self, key: &TaggedKey, index: usize, count: usize) {
+        if let Err(error) = self.try_add(key, index, count) {
+            self.keys.report(Problem::Key, &error);
+            self.tally.failure.get_or_insert(error);
+        }
+    }
+
+    #[inline]
+    fn try_add(&mut self, key: &TaggedKey, index: usize, count: usize) -> Result<(), Error> {
         let keys = &mut self.keys;
+        let (store, stem) = (
+            &keys.store,
+            keys.prefix.stem.as_ref().map_err(Error::clone)?,
+        );
         if keys.slots.is_empty() {
-            keys.slots.reserve_exact(count - index);
+            keys.slots = Vec::with_capacity(count - index);
             if let (Some(outer), true) = (&keys.outer, keys.rules.purpose.is_read()) {
-                keys.recursion = outer.outermost_under(
-                    keys.store.connection.id(),
-                    &keys.store.keyspace.stem_of(&location.key),
-                );
+                keys.recursion = outer.outermost_under(store.connection.id(), stem);
             }
-            if keys.store.is_dependent(&location.key) {
+            if store.is_dependent(stem) {
                 keys.rules.sources.body = FromBody::Something;
             }
         }
-        let mut slot = Slot::new(index, location, Progress::new(keys.rules.purpose));
+        let slot = keys.slots.push_mut(Slot::new(index, keys.rules.purpose));
+        if let Err(error) = store.keyspace.locate_in(&mut slot.location, stem, key) {
+            keys.slots.pop();
+            return Err(error);
+        }
         if let Some(recursion) = &keys.recursion
             && let Some(entry) = recursion
                 .repeats
@@ -122,12 +137,7 @@ impl Call {
         {
             slot.end_wait(&keys.rules, (Outcome::Value, Some(entry)), Duration::ZERO);
         }
-        keys.slots.push(slot);
-    }
-
-    pub(crate) fn note_unusable_key(&mut self, error: Error) {
-        self.keys.report(Problem::Key, &error);
-        self.tally.failure.get_or_insert(error);
+        Ok(())
     }
 
     pub(crate) fn set_trace(&mut self, trace: Option<Box<Trace>>) {
@@ -165,38 +175,44 @@ impl Call {
             acquire::skip_read(&mut self.keys);
         }
         while self.need() == Need::Progress {
-            if self.keys.next_move() == Move::Read {
-                read::read(&mut self.keys, self.mode, &mut self.tally).await;
-                // A second read is of an entry that only the clock can judge.
-                self.mode = self.mode.max(ReadMode::Timed);
-            } else {
-                // Boxed, so that a hit doesn't carry the state of a miss.
-                Box::pin(self.make_other_move()).await;
-            }
+            self.make_move().await;
         }
     }
 
-    async fn make_other_move(&mut self) {
-        let (keys, waiter) = (&mut self.keys, &mut self.waiter);
-        if keys.next_move() > Move::Serve {
+    /// The rarer moves are boxed, so that a plain hit or miss doesn't carry their state.
+    async fn make_move(&mut self) {
+        let (keys, waiter, tally) = (&mut self.keys, &mut self.waiter, &mut self.tally);
+        let mut next = keys.next_move();
+        if next > Move::Serve {
             keys.sort();
             Waiter::end_overdue_waits(keys);
+            next = keys.next_move();
         }
-        match keys.next_move() {
+        match next {
+            Move::Read => {
+                match check::expected(keys) {
+                    Some(list) => {
+                        Box::pin(check::read_with_expected(keys, list, self.mode, tally)).await;
+                    }
+                    None => read::read(keys, self.mode, tally).await,
+                }
+                // A second read is of an entry that only the clock can judge.
+                self.mode = self.mode.max(ReadMode::Timed);
+            }
             Move::Settle => keys.without_cancelling(settle::release).await,
-            Move::Check => read::check(keys, self.mode.max(ReadMode::Timed), &mut self.tally).await,
-            Move::MakeTags(end) => acquire::make_tags(keys, end).await,
+            Move::Check => Box::pin(check::check(keys, self.mode, tally)).await,
+            Move::MakeTags(end) => Box::pin(acquire::make_tags(keys, end)).await,
             Move::Acquire(_) | Move::RunBody if waiter.needs_permit(keys) => {
                 waiter.take_permit(keys).await;
             }
             Move::Acquire(end) => {
                 // If this call is cancelled, a request that hasn't been sent is dropped.
-                let interest = Interest::new(keys.meter.usual_value_size());
+                let interest = Interest::new(keys.prefix.meter.usual_value_size());
                 let acquire = |keys| acquire::acquire(keys, end, interest.handle());
                 keys.without_cancelling(acquire).await;
             }
-            Move::Wait(place) => waiter.wait(keys, place).await,
-            Move::Share => waiter.share(keys).await,
+            Move::Wait(place) => Box::pin(waiter.wait(keys, place)).await,
+            Move::Share => Box::pin(waiter.share(keys)).await,
             _ => {}
         }
     }
@@ -225,7 +241,10 @@ impl Call {
         };
         self.waiter.admission.leave();
         let lead = self.waiter.lead.take().filter(|lead| lead.close());
-        let (size_limit, meter) = (self.keys.store.settings.values.max_size, &self.keys.meter);
+        let (size_limit, meter) = (
+            self.keys.store.settings.values.max_size,
+            &self.keys.prefix.meter,
+        );
         let storable = |slot: &mut Slot| {
             let needs_lease = slot.action() == Action::RunBody(None);
             slot.unstored = needs_lease.then_some(UnstoredReason::NoLease);
@@ -275,6 +294,6 @@ impl Call {
 
     #[inline]
     pub(crate) fn meter(&self) -> &Arc<Meter> {
-        &self.keys.meter
+        &self.keys.prefix.meter
     }
 }

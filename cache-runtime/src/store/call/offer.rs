@@ -34,7 +34,7 @@ pub(super) fn offer(
     tally: &mut Tally,
     accept: &mut dyn FnMut(&Offer<'_>) -> bool,
 ) {
-    let (store, rules, meter) = (&*keys.store, &keys.rules, &keys.meter);
+    let (store, rules, meter) = (&*keys.store, &keys.rules, &keys.prefix.meter);
     for slot in &mut keys.slots {
         let Action::Serve(served) = slot.action() else {
             continue;

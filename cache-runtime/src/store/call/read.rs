@@ -1,4 +1,4 @@
-//! Reading entries with their declared tags, and then the rest of their dependencies.
+//! Reading entries with their declared tags.
 
 use std::time::Instant;
 
@@ -11,25 +11,18 @@ use super::{
 };
 use crate::{
     error::Error,
-    key::RedisKey,
     observe::{Meter, MissReason, Problem, export::IS_EXPORTING},
     protocol::{
         Action, Content, Event, FromBody, KeyReading, Kind, Purpose, Rules, ServerTime, TagsRead,
     },
-    store::{
-        dependencies::{CurrentKeys, Doubt},
-        evict::Coverage,
-        follow::Scanned,
-        shared::Store,
-        tags,
-    },
+    store::{evict::Coverage, follow::Scanned, shared::Store, tags},
     transport::{self, ReadMode, Reading, Readings, RedisKeys},
 };
 
-type TagReadings = SmallVec<[Reading; 2]>;
+type KeyRead = Result<Reading, Error>;
 
 pub(super) async fn read(keys: &mut CallKeys, mode: ReadMode, tally: &mut Tally) {
-    let readings = match rows::prepare(keys, mode) {
+    let mut readings = match rows::prepare(keys, mode) {
         None => fetch(keys, mode).await,
         Some(Scanned::Already) => {
             rows::drop_untrusted(keys, &Ok(()), tally);
@@ -38,10 +31,11 @@ pub(super) async fn read(keys: &mut CallKeys, mode: ReadMode, tally: &mut Tally)
         // Boxed, so that other calls don't carry its state.
         Some(scanned) => Box::pin(fetch_with_scan(keys, mode, scanned, tally)).await,
     };
-    let (store, rules, meter) = (&*keys.store, &keys.rules, &*keys.meter);
-    let mut readings = readings.into_iter();
+    let (store, rules, meter) = (&*keys.store, &keys.rules, &*keys.prefix.meter);
+    let mut readings = &mut readings[..];
     for slot in keys.slots.iter_mut().filter(is_due) {
-        match next_entry(&mut readings, slot.location.tags.len()) {
+        let own = readings.split_off_mut(..=slot.location.tags.len());
+        match entry_and_tags(own.unwrap_or_default()) {
             Ok((entry, tags)) => {
                 let are_apart = !tags.is_empty() && store.connection.is_sharded();
                 learn(slot, entry, (tags, are_apart), rules, (store, meter));
@@ -69,13 +63,13 @@ async fn fetch(keys: &mut CallKeys, mode: ReadMode) -> Readings {
         if store.evictions.coverage(slot.location.keys()) == Coverage::Clear
             || Box::pin(outwait_evictions(store, slot, rules)).await
         {
-            names.extend(slot.location.keys().map(|key| RedisKey::from_slice(key)));
+            slot.location.keys().for_each(|key| names.push(key.clone()));
         }
     }
     let began = IS_EXPORTING.then(Instant::now);
     let readings = store.connection.read(names, mode).await;
     if let (Some(began), Some(Ok(_))) = (began, readings.first()) {
-        keys.meter.note_redis_time(began.elapsed());
+        keys.prefix.meter.note_redis_time(began.elapsed());
     }
     readings
 }
@@ -101,22 +95,28 @@ async fn fetch_with_scan(
 #[inline]
 pub(super) fn learn(
     slot: &mut Slot,
-    entry: Reading,
-    (tags, are_apart): (TagReadings, bool),
+    entry: &mut Reading,
+    (tags, are_apart): (&[KeyRead], bool),
     rules: &Rules,
     (store, meter): (&Store, &Meter),
 ) {
-    let tokens: Option<SmallVec<[_; 2]>> = tags.iter().map(tags::token_of).collect();
+    let (mut tokens, mut is_trusted) = (SmallVec::<[_; 4]>::new(), entry.is_trusted);
+    for tag in tags.iter().flatten() {
+        is_trusted &= tag.is_trusted;
+        if let Some(token) = tags::token_of(tag) {
+            tokens.push(token);
+        }
+    }
     let reading = KeyReading {
         content: Content::of(entry.bytes.as_deref()),
-        tags: match &tokens {
-            Some(tokens) if are_apart => TagsRead::Apart(tokens),
-            Some(tokens) => TagsRead::WithEntry(tokens),
-            None => TagsRead::Incomplete,
+        tags: match &tokens[..] {
+            tokens if tokens.len() < tags.len() => TagsRead::Incomplete,
+            tokens if are_apart => TagsRead::Apart(tokens),
+            tokens => TagsRead::WithEntry(tokens),
         },
         now: entry.clock.map(ServerTime),
         era: entry.era_bits(),
-        is_trusted: entry.is_trusted && tags.iter().all(|tag| tag.is_trusted),
+        is_trusted,
     };
     if !matches!(
         slot.progress.step(rules, Event::Read(&reading)),
@@ -134,14 +134,17 @@ pub(super) fn learn(
         }
         _ => {}
     }
-    slot.tracked = entry.watch.zip(reading.now).and_then(|(own, now)| {
-        let of_tags = tags.into_iter().map(|tag| Some(*tag.watch?));
+    slot.tracked = entry.watch.take().zip(reading.now).and_then(|(own, now)| {
+        let of_tags = tags
+            .iter()
+            .flatten()
+            .map(|tag| tag.watch.as_deref().cloned());
         let watches = [Some(*own)].into_iter().chain(of_tags);
         let watches = watches.collect::<Option<_>>()?;
         Some(Box::new(TrackedRead { now, watches }))
     });
     (slot.era, slot.checked) = (reading.era, None);
-    slot.entry = entry.bytes;
+    slot.entry = entry.bytes.take();
 }
 
 /// For a reading that gives no value. `None` for an absent key, which says less than an earlier reading did.
@@ -169,57 +172,8 @@ fn miss_reason(reading: &KeyReading<'_>, rules: &Rules) -> Option<MissReason> {
     })
 }
 
-/// For the values that are about to be served. Their dependencies are read after them, so an eviction that came
-/// before the call is seen.
-pub(super) async fn check(keys: &mut CallKeys, mode: ReadMode, tally: &mut Tally) {
-    let (store, rules) = (&*keys.store, &keys.rules);
-    let (mut slots, mut lists) = (Vec::new(), Vec::new());
-    for slot in &mut keys.slots {
-        if !matches!(slot.action(), Action::Check(_))
-            || !outwait_evictions(store, slot, rules).await
-        {
-            continue;
-        }
-        let entry = slot.part(slot.progress.offered());
-        match entry.and_then(|entry| entry.dependencies(&slot.location.tags)) {
-            Some(list) => {
-                lists.push(list);
-                slots.push(slot);
-            }
-            None => _ = slot.set_back(rules, Event::Outdated, MissReason::OtherShape),
-        }
-    }
-    let mut current = CurrentKeys::read(store, &lists, mode, &mut keys.horizon).await;
-    for (slot, list) in slots.into_iter().zip(lists) {
-        if let Some(error) = &current.failed_scan {
-            tally.note_failure(&keys.meter, error.clone());
-            if !matches!(
-                slot.set_back(rules, Event::Unscanned, MissReason::Database),
-                Action::Check(_)
-            ) {
-                continue;
-            }
-        }
-        match current.check(list) {
-            Ok(basis) => {
-                slot.checked = Some(Box::new(basis));
-                slot.progress.step(rules, Event::Unchanged)
-            }
-            Err(Doubt::Changed) => {
-                slot.set_back(rules, Event::Outdated, MissReason::DependencyChanged)
-            }
-            Err(Doubt::Untrusted) => slot.set_back(rules, Event::Unreachable, MissReason::Outage),
-            Err(Doubt::Failed(error)) => {
-                tally.note_failure(&keys.meter, error);
-                slot.set_back(rules, Event::Unreachable, MissReason::Outage)
-            }
-        };
-    }
-    current.drop_outdated_lists(store);
-}
-
 /// Whether no eviction of the entry is queued any more. If one still is, the key goes on without Redis.
-async fn outwait_evictions(store: &Store, slot: &mut Slot, rules: &Rules) -> bool {
+pub(super) async fn outwait_evictions(store: &Store, slot: &mut Slot, rules: &Rules) -> bool {
     let names: RedisKeys = slot.location.keys().cloned().collect();
     let is_clear = store.evictions.let_leave(&names).await == Coverage::Clear;
     if !is_clear {
@@ -228,21 +182,14 @@ async fn outwait_evictions(store: &Store, slot: &mut Slot, rules: &Rules) -> boo
     is_clear
 }
 
-/// Takes the readings of one entry and its tags, all of them even if one failed.
+/// An error if any of the readings failed.
 #[inline]
-fn next_entry(
-    readings: &mut impl Iterator<Item = Result<Reading, Error>>,
-    tag_count: usize,
-) -> Result<(Reading, TagReadings), Error> {
-    let (mut entry, mut tags) = (
-        readings.next().ok_or_else(transport::missing_reply)?,
-        TagReadings::new(),
-    );
-    for tag in readings.take(tag_count) {
-        match tag {
-            Ok(tag) => tags.push(tag),
-            Err(error) => entry = entry.and(Err(error)),
-        }
+fn entry_and_tags(readings: &mut [KeyRead]) -> Result<(&mut Reading, &[KeyRead]), Error> {
+    if let Some(error) = readings.iter().find_map(|reading| reading.as_ref().err()) {
+        return Err(error.clone());
     }
-    Ok((entry?, tags))
+    match readings {
+        [Ok(entry), tags @ ..] => Ok((entry, tags)),
+        _ => Err(transport::missing_reply()),
+    }
 }

@@ -67,7 +67,7 @@ pub(super) fn drop_untrusted(keys: &mut CallKeys, scanned: &Result<(), Error>, t
         } else {
             MissReason::Outage
         };
-        tally.note_failure(&keys.meter, error);
+        tally.note_failure(&keys.prefix.meter, error);
         slot.set_back(&keys.rules, event, reason);
     }
 }

@@ -1,27 +1,18 @@
 //! Ending leases, and telling the callers in this process that wait for them.
 
-use std::{
-    collections::BTreeSet,
-    thread,
-    time::{Duration, Instant},
+use std::{collections::BTreeSet, thread, time::Instant};
+
+use super::{
+    keys::{self, CallKeys, Slot},
+    lease_end::{self, LeaseEnd, LeaseEnds, NewEntry},
 };
-
-use bytes::Bytes;
-
-use super::keys::{self, CallKeys, Slot};
 use crate::{
     key::RedisKey,
     observe::{Problem, UnstoredReason},
-    protocol::{self, Action, BodyEnd, Entry, Event, Part, Settlement, Token},
-    store::{
-        commands::{self, Lifetime},
-        dependencies::Basis,
-    },
-    transport::{Command, Commands, Frame},
+    protocol::{self, Action, BodyEnd, Entry, Event},
+    store::commands,
+    transport::{Commands, Frame},
 };
-
-/// How long after a failed reload the stale value is served without another try.
-const RELOAD_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a load has to store.
 #[derive(Default)]
@@ -32,30 +23,21 @@ pub(super) struct NewEntries {
     pub tags: Vec<RedisKey>,
 }
 
-pub(super) struct NewEntry {
-    pub bytes: Bytes,
-    pub life: Lifetime,
-    pub basis: Basis,
-}
-
 /// For a call that has nothing to store.
-pub(super) fn release(keys: CallKeys) -> impl Future<Output = CallKeys> {
-    settle(keys, NewEntries::default())
+pub(super) async fn release(mut keys: CallKeys) -> CallKeys {
+    settle(&mut keys, NewEntries::default()).await;
+    keys
 }
 
-pub(super) async fn settle(mut keys: CallKeys, mut new: NewEntries) -> CallKeys {
+pub(super) async fn settle(keys: &mut CallKeys, mut new: NewEntries) {
     new.entries.resize_with(keys.slots.len(), || None);
-    let slots = || keys.slots.iter().zip(&new.entries);
-    let endings = slots().filter_map(|(slot, new)| ending(slot, new.as_ref()));
-    let mut commands: Commands = endings.collect();
-    let stored = || slots().filter_map(|(slot, new)| Some((slot, new.as_ref()?.life)));
-    if let Some(life) = stored().map(|(_, life)| life.fresh + life.stale).max() {
-        let declared = stored().flat_map(|(slot, _)| &slot.location.tags);
-        let tags: BTreeSet<_> = declared.chain(&new.tags).collect();
-        commands.extend(tags.into_iter().map(|tag| commands::extend_tag(tag, life)));
-    }
     let (store, connection) = (&keys.store, &keys.store.connection);
-    let mut replies = connection.run(commands).await.into_iter();
+    let replies = {
+        let slots = keys.slots.iter().zip(&new.entries);
+        let mut ends: LeaseEnds<'_> = slots.filter_map(LeaseEnd::of).collect();
+        lease_end::send(connection, &mut ends, extend_tags(&keys.slots, &new)).await
+    };
+    let mut replies = replies.into_iter();
 
     let mut unstored = Commands::new();
     for (slot, new) in keys.slots.iter_mut().zip(new.entries) {
@@ -64,11 +46,11 @@ pub(super) async fn settle(mut keys: CallKeys, mut new: NewEntries) -> CallKeys 
         };
         let (key, reply) = (&slot.location.key, replies.next());
         if let Some(Err(error)) = &reply {
-            keys.meter.report(Problem::Redis, error);
+            keys.prefix.meter.report(Problem::Redis, error);
             // A full server refuses the value, but lets the lease go.
             unstored.extend(new.as_ref().map(|_| commands::discard(key, token)));
         }
-        let took_effect = matches!(reply, Some(Ok(Frame::Number(1))));
+        let took_effect = matches!(reply, Some(Ok(Frame::Number(1..) | Frame::Text(_))));
         connection.invalidate(key);
         let outcome = slot.progress.outcome(&keys.rules, took_effect);
         let good_until = store.flights.land(token, outcome, || match &new {
@@ -97,30 +79,21 @@ pub(super) async fn settle(mut keys: CallKeys, mut new: NewEntries) -> CallKeys 
         let background = connection.clone();
         connection.spawn(async move { background.run(unstored).await });
     }
-    keys
 }
 
-fn ending(slot: &Slot, new: Option<&NewEntry>) -> Option<Command> {
-    let Action::Settle(token, settlement) = slot.action() else {
-        return None;
+/// Makes the new entries' tags outlive them.
+fn extend_tags(slots: &[Slot], new: &NewEntries) -> Commands {
+    let stored = || {
+        let slots = slots.iter().zip(&new.entries);
+        slots.filter_map(|(slot, new)| Some((slot, new.as_ref()?.life)))
     };
-    let key = &slot.location.key;
-    let command = match settlement {
-        Settlement::Store => new.map(|new| commands::store(key, token, new.life, &new.bytes)),
-        Settlement::Discard => None,
-        Settlement::Release => Some(commands::release(key, token, Duration::ZERO)),
-        Settlement::ReleaseAndPause => Some(commands::release(key, token, RELOAD_PAUSE)),
-        Settlement::RestoreKept(part) => {
-            let alone = slot.part(part).map(|kept| kept.without_older());
-            restore(key, token, alone.and_then(Entry::parse))
-        }
-        Settlement::RestoreReplaced => restore(key, token, slot.part(Part::Newer)),
+    let Some(life) = stored().map(|(_, life)| life.fresh + life.stale).max() else {
+        return Commands::new();
     };
-    Some(command.unwrap_or_else(|| commands::discard(key, token)))
-}
-
-fn restore(key: &[u8], token: Token, entry: Option<Entry<'_>>) -> Option<Command> {
-    entry.map(|entry| commands::restore(key, token, &entry))
+    let declared = stored().flat_map(|(slot, _)| &slot.location.tags);
+    let tags: BTreeSet<_> = declared.chain(&new.tags).collect();
+    let extend = |tag: &RedisKey| commands::extend_tag(tag, life);
+    tags.into_iter().map(extend).collect()
 }
 
 impl Drop for CallKeys {

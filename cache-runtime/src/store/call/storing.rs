@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 use super::{
     keys::{CallKeys, Slot},
-    settle::{self, NewEntries, NewEntry},
+    lease_end::NewEntry,
+    settle::{self, NewEntries},
 };
 use crate::{
     key::Key,
@@ -32,11 +33,13 @@ pub(crate) struct Storable {
 }
 
 /// Ends the body of every key. `values` has one item for each, and only a key with a lease has a value.
-pub(super) async fn store(
+///
+/// The rarer steps are boxed, because the allocator is much slower with a future of over a kilobyte.
+pub(super) fn store(
     mut keys: CallKeys,
     mut values: Vec<Option<Storable>>,
     (collected, began): (Collected, Instant),
-) -> CallKeys {
+) -> impl Future<Output = CallKeys> {
     let sources = sources(&keys, &collected);
     if !are_enough(&keys, sources, &collected) {
         for (slot, value) in keys.slots.iter_mut().zip(&mut values) {
@@ -46,15 +49,42 @@ pub(super) async fn store(
                 .or(slot.unstored);
         }
     }
-    let mut recorded = Ok(Recorded::default());
-    if !collected.is_empty() || values.iter().flatten().any(|v| !v.tags.is_empty()) {
-        recorded = Box::pin(record(&keys, &values, collected, began)).await;
+    let has_dependencies =
+        !collected.is_empty() || values.iter().flatten().any(|v| !v.tags.is_empty());
+    let collected = has_dependencies.then(|| Box::new(collected));
+    async move {
+        let recorded = match collected {
+            Some(collected) => Box::pin(record(&keys, &values, *collected, began)).await,
+            None => Ok(Recorded::default()),
+        };
+        let new = end_bodies(&mut keys, values, sources, recorded);
+        if keys
+            .slots
+            .iter()
+            .any(|slot| slot.unstored == Some(UnstoredReason::NewTag))
+        {
+            Box::pin(keys.store.connection.sleep(AFTER_A_NEW_TAG)).await;
+        }
+        settle::settle(&mut keys, new).await;
+        for reason in keys.slots.iter().filter_map(|slot| slot.unstored) {
+            keys.prefix.meter.count_unstored(reason);
+        }
+        keys
     }
+}
+
+/// Tells each key how its body has ended, and gives the entries to store.
+fn end_bodies(
+    keys: &mut CallKeys,
+    values: Vec<Option<Storable>>,
+    sources: Sources,
+    recorded: Result<Recorded, Unrecorded>,
+) -> NewEntries {
     let (mut each_basis, tags) = match recorded {
         Ok(Recorded { each, tags }) => (Ok(each.into_iter()), tags),
         Err(cause) => (Err(cause), Vec::new()),
     };
-    let (mut entries, mut has_met_new_tag) = (Vec::with_capacity(values.len()), false);
+    let mut entries = Vec::with_capacity(values.len());
     for (place, value) in values.into_iter().enumerate() {
         let entry = value.map(|value| {
             let basis = match &mut each_basis {
@@ -62,10 +92,10 @@ pub(super) async fn store(
                 Err(cause) => Err(cause.clone()),
             };
             let basis = basis.map_err(|cause| {
-                keep_for_repeats(&keys, &keys.slots[place], &value);
-                refuse(&keys, cause)
+                keep_for_repeats(keys, &keys.slots[place], &value);
+                refuse(keys, cause)
             })?;
-            new_entry(&keys, &keys.slots[place], &value, sources, basis)
+            new_entry(keys, &keys.slots[place], &value, sources, basis)
                 .ok_or(UnstoredReason::Unfaithful)
         });
         let slot = &mut keys.slots[place];
@@ -76,18 +106,10 @@ pub(super) async fn store(
             (None, Some(UnstoredReason::NewTag)) => BodyEnd::PerhapsEvicted,
             (None, _) => BodyEnd::Unstorable,
         };
-        has_met_new_tag |= end == BodyEnd::PerhapsEvicted;
         slot.progress.step(&keys.rules, Event::BodyEnded(end));
         entries.push(entry);
     }
-    if has_met_new_tag {
-        Box::pin(keys.store.connection.sleep(AFTER_A_NEW_TAG)).await;
-    }
-    let keys = settle::settle(keys, NewEntries { entries, tags }).await;
-    for reason in keys.slots.iter().filter_map(|slot| slot.unstored) {
-        keys.meter.count_unstored(reason);
-    }
-    keys
+    NewEntries { entries, tags }
 }
 
 /// As an entry for the callers who share a load that has no lease. That load began after their calls did, so it
@@ -170,11 +192,13 @@ fn refuse(keys: &CallKeys, cause: Unrecorded) -> UnstoredReason {
         Unrecorded::UnstoredInput => {
             let message = "a value was built from a cached call whose own value isn't in Redis, so it is returned uncached";
             let cause = "that call failed, wasn't stored, was left out or used another cache; to store the value anyway, add `cascade = false`";
-            keys.meter.report_as(Problem::Unstorable, message, &cause);
+            keys.prefix
+                .meter
+                .report_as(Problem::Unstorable, message, &cause);
         }
         Unrecorded::OverLimit(limit) => {
             let message = "a value has too many dependencies, so it is returned uncached";
-            keys.meter.report_as(
+            keys.prefix.meter.report_as(
                 Problem::Unstorable,
                 message,
                 &format_args!("{limit}; `cascade = false` leaves out the entries"),

@@ -13,6 +13,7 @@ use crate::{
         fallback::{Arrival, Lead, Turn, Willing},
         flights::{Landing, Listener},
         load_limits::Admission,
+        prefixes::PrefixInfo,
         shared::Store,
         stack,
     },
@@ -36,9 +37,9 @@ impl Drop for PermitWait<'_> {
 
 impl Waiter {
     #[inline]
-    pub fn new(store: &Store, prefix: &str) -> Self {
+    pub fn new(store: &Store, prefix: &PrefixInfo) -> Self {
         Self {
-            admission: store.load_limits.admission(prefix),
+            admission: Admission::new(prefix.limit.clone()),
             arrival: store.fallbacks.arrival(),
             lead: None,
         }
@@ -66,7 +67,7 @@ impl Waiter {
         }
         let (is_nested, _timed) = (
             stack::nesting().depth > 0,
-            PermitWait(&keys.meter, Instant::now()),
+            PermitWait(&keys.prefix.meter, Instant::now()),
         );
         self.admission
             .enter(&keys.store.load_limits, is_nested)

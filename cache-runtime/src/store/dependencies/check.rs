@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::basis::{Basis, SharedList};
 use crate::{
@@ -27,7 +28,10 @@ pub(in crate::store) enum Doubt {
 /// What some dependencies' keys hold now.
 #[derive(Default)]
 pub(in crate::store) struct CurrentKeys {
-    readings: HashMap<RedisKey, Result<Reading, Error>>,
+    /// Each round of reading: its keys in order, and what they held. A later one counts over an earlier one.
+    rounds: SmallVec<[(RedisKeys, Readings); 1]>,
+    /// The keys whose eviction hadn't left this process when they were read.
+    queued: Vec<RedisKey>,
     /// How many values have each shared list.
     users: HashMap<Token, usize>,
     /// The shared lists that have been checked.
@@ -40,27 +44,27 @@ pub(in crate::store) struct CurrentKeys {
 impl CurrentKeys {
     pub async fn read(
         store: &Store,
-        wanted: &[Vec<Dependency>],
+        wanted: &[impl AsRef<[Dependency]>],
         mode: ReadMode,
         horizon: &mut Horizon,
     ) -> Self {
-        let (mut current, connection) = (Self::default(), &store.connection);
+        let mut current = Self::default();
+        let all = wanted.iter().flat_map(AsRef::as_ref);
         let (mut lists, mut others): (Vec<_>, Vec<_>) =
-            (wanted.iter().flatten()).partition(|d| d.kind == DependencyKind::List);
+            all.partition(|d| d.kind == DependencyKind::List);
         lists.retain(|list| {
             let users = current.users.entry(list.token).or_default();
             *users += 1;
             *users == 1
         });
-        let keys = distinct_keys(&lists);
-        current.note(keys.clone(), connection.read(keys, ReadMode::Plain).await);
+        current.read_whole(store, &mut lists, ReadMode::Plain).await;
         let members = lists.iter().filter_map(|list| current.members(list).ok());
         let members: Vec<_> = members.flatten().collect();
         others.extend(&members);
 
-        let (mut keys, mut queued) = (distinct_keys(&others), Vec::new());
+        let mut keys = distinct_keys(&mut others);
         if store.keyspace.row_names(&keys).next().is_some() {
-            current.failed_scan = store.follower.catch_up(horizon, mode).await.err();
+            current.failed_scan = Box::pin(store.follower.catch_up(horizon, mode)).await.err();
             // An unwatched tag isn't read, and so counts as changed.
             let is_watched = |key: &RedisKey| {
                 store
@@ -70,26 +74,37 @@ impl CurrentKeys {
             };
             keys.retain(|key| current.failed_scan.is_some() || is_watched(key));
         }
-        if store.evictions.let_leave(&keys).await != Coverage::Clear {
+        if store.evictions.coverage(&keys) != Coverage::Clear {
+            Box::pin(store.evictions.let_leave(&keys)).await;
             let is_queued = |key: &&_| store.evictions.coverage([*key]) != Coverage::Clear;
-            queued.extend(keys.iter().filter(is_queued).cloned());
+            current
+                .queued
+                .extend(keys.iter().filter(is_queued).cloned());
         }
-        // An entry may be large, and its token is in its head.
-        let readings = if others.iter().any(|d| d.kind == DependencyKind::Entry) {
-            connection.read_heads(keys.clone(), mode).await
+        others.retain(|d| d.kind == DependencyKind::Entry);
+        // An entry may be large, and its token is in its head. Only an entry ends at a time.
+        let readings = if others.is_empty() {
+            store.connection.read(keys.clone(), mode).await
         } else {
-            connection.read(keys.clone(), mode).await
+            store
+                .connection
+                .read_heads(keys.clone(), mode.max(ReadMode::Timed))
+                .await
         };
-        current.note(keys, readings);
+        current.rounds.push((keys, readings));
         others.retain(|d| matches!(current.standing(d), Ok(Standing::PerhapsOlder)));
-        let keys = distinct_keys(&others);
-        current.note(keys.clone(), connection.read(keys, mode).await);
-        for key in queued {
-            if let Some(Ok(reading)) = current.readings.get_mut(&key) {
-                reading.is_trusted = false;
-            }
-        }
         current
+            .read_whole(store, &mut others, mode.max(ReadMode::Timed))
+            .await;
+        current
+    }
+
+    async fn read_whole(&mut self, store: &Store, wanted: &mut [&Dependency], mode: ReadMode) {
+        if !wanted.is_empty() {
+            let keys = distinct_keys(wanted);
+            let readings = store.connection.read(keys.clone(), mode).await;
+            self.rounds.push((keys, readings));
+        }
     }
 
     /// Checks one value's list.
@@ -144,8 +159,10 @@ impl CurrentKeys {
         let mut watches = Some(Vec::new());
         for dependency in dependencies {
             let reading = self.reading(dependency)?;
-            let until = match self.standing(dependency)? {
-                _ if !reading.is_trusted => return Err(Doubt::Untrusted),
+            let until = match standing(dependency, reading) {
+                _ if !reading.is_trusted || self.queued.binary_search(&dependency.key).is_ok() => {
+                    return Err(Doubt::Untrusted);
+                }
                 Standing::HoldsUntil(until) => until,
                 Standing::Changed | Standing::PerhapsOlder => return Err(Doubt::Changed),
             };
@@ -161,14 +178,7 @@ impl CurrentKeys {
     }
 
     pub fn standing(&self, dependency: &Dependency) -> Result<Standing, Doubt> {
-        let reading = self.reading(dependency)?;
-        let (bytes, now) = (reading.bytes.as_deref().unwrap_or_default(), clock(reading));
-        Ok(match dependency.standing(bytes, now, reading.era_bits()) {
-            Standing::Changed if let Some(entry) = Entry::parse(bytes) => {
-                entry.standing_of_older(dependency.token, now, reading.era_bits())
-            }
-            standing => standing,
-        })
+        Ok(standing(dependency, self.reading(dependency)?))
     }
 
     pub fn members(&self, list: &Dependency) -> Result<Vec<Dependency>, Doubt> {
@@ -177,12 +187,23 @@ impl CurrentKeys {
     }
 
     fn reading(&self, dependency: &Dependency) -> Result<&Reading, Doubt> {
-        let reading = self.readings.get(&dependency.key).ok_or(Doubt::Changed)?;
-        reading.as_ref().map_err(|e| Doubt::Failed(e.clone()))
+        let mut rounds = self.rounds.iter().rev();
+        let reading = rounds
+            .find_map(|(keys, readings)| readings.get(keys.binary_search(&dependency.key).ok()?));
+        reading
+            .ok_or(Doubt::Changed)?
+            .as_ref()
+            .map_err(|e| Doubt::Failed(e.clone()))
     }
+}
 
-    fn note(&mut self, keys: RedisKeys, readings: Readings) {
-        self.readings.extend(keys.into_iter().zip(readings));
+fn standing(dependency: &Dependency, reading: &Reading) -> Standing {
+    let (bytes, now) = (reading.bytes.as_deref().unwrap_or_default(), clock(reading));
+    match dependency.standing(bytes, now, reading.era_bits()) {
+        Standing::Changed if let Some(entry) = Entry::parse(bytes) => {
+            entry.standing_of_older(dependency.token, now, reading.era_bits())
+        }
+        standing => standing,
     }
 }
 
@@ -190,8 +211,12 @@ fn clock(reading: &Reading) -> ServerTime {
     reading.clock.map_or(ServerTime::NEVER, ServerTime)
 }
 
-fn distinct_keys(dependencies: &[&Dependency]) -> RedisKeys {
-    let mut seen = HashSet::default();
-    let keys = dependencies.iter().map(|dependency| &dependency.key);
-    keys.filter(|key| seen.insert(*key)).cloned().collect()
+/// In order.
+fn distinct_keys(dependencies: &mut [&Dependency]) -> RedisKeys {
+    dependencies.sort_unstable_by_key(|dependency| &dependency.key);
+    let mut keys = RedisKeys::with_capacity(dependencies.len());
+    for alike in dependencies.chunk_by(|one, other| one.key == other.key) {
+        keys.push(alike[0].key.clone());
+    }
+    keys
 }

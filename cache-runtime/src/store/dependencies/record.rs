@@ -124,7 +124,7 @@ fn locate<'a>(
             return Ok((keys, count));
         };
         let key = store.keyspace.tag(tag).map_err(Unrecorded::UnusableTag)?;
-        let reset = store.keyspace.reset_tag_of(&key).map(RedisKey::from_slice);
+        let reset = store.keyspace.reset_tag_of(&key).map(RedisKey::from);
         for key in iter::once(key).chain(reset) {
             let is_new = !is_counted(&key);
             count += usize::from(keys.insert(key) && is_new);

@@ -38,7 +38,10 @@ local function prolong(n, kind, lease_ms)
   -- A bare lease ends with its key, also if this term is shorter than the last. An old value may outlive it.
   local left_ms = kind == 'L' and 0 or redis.call('PTTL', KEYS[n])
   redis.call('PEXPIRE', KEYS[n], string.format('%d', math.max(left_ms, tonumber(lease_ms))))
-  redis.call('SETRANGE', KEYS[n], BUSY_UNTIL_AT, struct.pack('>I6', clock(n) + lease_ms))
+  -- A bare lease keeps the bytes that it was written with, because a store may compare them. They are written
+  -- again because a takeover, or a renewal by the previous release, may have put a time there.
+  local busy_until = kind == 'L' and string.rep('\255', 6) or struct.pack('>I6', clock(n) + lease_ms)
+  redis.call('SETRANGE', KEYS[n], BUSY_UNTIL_AT, busy_until)
 end
 
 -- What `pcall` caught, as an item of the reply.

@@ -1,5 +1,5 @@
--- Stores a value, if its lease is still held or has only been taken over. Answers whether it did.
--- Every miss runs this, so it has its own loop, and a short way for the usual lease.
+-- Stores a value, if its lease is still held or has only been taken over. Answers with Redis's clock if it did,
+-- and with 0 if not. On some servers every miss runs this, so it has its own loop, and a short way for the usual lease.
 local replies, last_life, times, expiry = {}
 
 for n = 1, #KEYS do
@@ -21,7 +21,7 @@ for n = 1, #KEYS do
       expiry, last_life = string.format('%d', math.max(fresh_until + stale_ms, older_until)), life
     end
     reply = redis.pcall('SET', KEYS[n], '\2V' .. token .. times .. stamp_and_body, 'PXAT', expiry)
-    if reply.ok then reply = 1 end
+    if reply.ok then reply = clock(n) end
   end
   replies[n] = reply
 end

@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-
 use super::{Cluster, layout, map::Node};
 use crate::{
     error::{Error, ErrorKind},
@@ -107,9 +106,7 @@ impl Cluster {
                 Redirect::TryAgain => (self.map.owner(command.slot())?, false),
             };
             let server = self.server(&node);
-            let (_, mut replies) = server
-                .send(vec![command.clone().asking(is_asking)])
-                .await;
+            let (_, mut replies) = server.send(vec![command.clone().asking(is_asking)]).await;
             let reply = replies.pop().ok_or_else(failure::missing_reply)??;
             match self.redirect(&node, &reply) {
                 Some(next) => redirect = next,

@@ -13,7 +13,7 @@ use crate::{
         era::{Era, History, Strictness},
         failure,
         login::Login,
-        profile::Dialect,
+        profile::{Dialect, Storing},
         wire::{Command, Frame, Script},
     },
 };
@@ -34,6 +34,7 @@ pub(in crate::transport) struct Greeting {
     pub dialect: Dialect,
     pub is_replica: bool,
     pub history: History,
+    pub storing: Storing,
     /// When the login ends, if its provider said.
     pub expiry: Option<Instant>,
     /// Why the server can't serve the cache, though it answers.
@@ -134,7 +135,7 @@ impl<'a> Handshake<'a> {
             Some(reply) => self.read_probe(reply, &mut dialled).await?,
             None => Vec::new(),
         };
-        let version = hello.as_ref().and_then(|hello| hello.field("version"));
+        let [server, version] = ["server", "version"].map(|name| hello.as_ref()?.field(name));
         let mut defect =
             (!missing.is_empty()).then(|| failure::lacking(address, version, &missing));
         // A command that is missing or denied is no failure. But a refusal that passes, such as `BUSY`, mustn't leave
@@ -153,7 +154,8 @@ impl<'a> Handshake<'a> {
         let greeting = Greeting {
             dialect,
             history,
-            is_replica: hello.is_some_and(|hello| hello.is_replica()),
+            storing: Storing::of(server.unwrap_or_default(), version.unwrap_or_default()),
+            is_replica: hello.as_ref().is_some_and(Hello::is_replica),
             expiry: login.and_then(|login| login.expiry),
             defect,
         };

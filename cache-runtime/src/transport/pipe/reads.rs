@@ -7,7 +7,7 @@ use std::{iter, mem, time::Duration, vec};
 use bytes::Bytes;
 use foldhash::{HashMap, HashMapExt};
 
-use super::request::{Extent, HEAD, ReadMode, ReadRequest, Reading};
+use super::request::{Extent, HEAD, ReadMode, ReadRequest, Reading, Readings};
 use crate::{
     error::Error,
     transport::{
@@ -154,32 +154,48 @@ impl ReadBatch {
     ) -> Delivered {
         let mut replies = mem::take(&mut self.replies).into_iter();
         let mut plainer = self.profile;
-        let values = self.values(&mut replies, &mut plainer, tracking);
+        let mut values = self.values(&mut replies, &mut plainer, tracking);
         let clocks = self.clocks(&mut replies, &mut plainer, shared);
         if plainer != self.profile {
             return Delivered::Nothing(self.requests, plainer);
         }
-        let mut readings = self.readings(values, &clocks, replies, is_trusted);
-        let size = |reading: &Result<Reading, Error>| match reading {
-            Ok(Reading { bytes, .. }) => bytes.as_ref().map_or(0, Bytes::len),
-            Err(_) => 0,
+        for (watch, ttl) in self.watches.iter_mut().zip(replies) {
+            watch.lifetime = lifetime(&ttl);
+        }
+        let size = |value: &Result<Option<Bytes>, Error>| match value {
+            Ok(Some(bytes)) => bytes.len(),
+            _ => 0,
         };
-        let usual_size = readings.iter().flatten().map(size).sum::<usize>() / self.distinct.max(1);
-        let has_repeats = self.places.len() > self.distinct;
+        let usual_size = values.iter().map(size).sum::<usize>() / self.distinct.max(1);
+        let (has_repeats, era) = (
+            self.places.len() > self.distinct,
+            self.profile.history.era(),
+        );
+        let mut reading = |key: &[u8], place: usize| {
+            let value = values.get_mut(place).ok_or_else(failure::missing_reply)?;
+            if self.extent == Extent::Whole {
+                large.note(key, size(value));
+            }
+            let bytes = value.as_mut().map_err(|error| error.clone())?;
+            Ok(Reading {
+                clock: clocks.get(place).or(clocks.first()).cloned().transpose()?,
+                era: era.clone()?,
+                watch: self.watches.get(place).cloned().map(Box::new),
+                bytes: if has_repeats {
+                    bytes.clone()
+                } else {
+                    bytes.take()
+                },
+                is_trusted,
+            })
+        };
         let mut places = self.places.into_iter();
         for request in self.requests {
-            let own = request.keys.iter().zip(&mut places).map(|(key, place)| {
-                let reading = match readings.get_mut(place) {
-                    Some(reading) if has_repeats => reading.clone(),
-                    reading => reading.and_then(Option::take),
-                };
-                let reading = reading.unwrap_or_else(|| Err(failure::missing_reply()));
-                if self.extent == Extent::Whole {
-                    large.note(key, size(&reading));
-                }
-                reading
-            });
-            _ = request.caller.send(own.collect());
+            let mut own = Readings::with_capacity(request.keys.len());
+            for (key, place) in request.keys.iter().zip(&mut places) {
+                own.push(reading(key, place));
+            }
+            _ = request.caller.send(own);
         }
         match self.extent {
             Extent::Whole => Delivered::Values { usual_size },
@@ -258,39 +274,17 @@ impl ReadBatch {
         replies.take(count).map(clock).collect()
     }
 
-    /// One for each distinct key. `rest` are the replies after the clocks.
-    fn readings(
-        &mut self,
-        values: Vec<Result<Option<Bytes>, Error>>,
-        clocks: &[Result<u64, Error>],
-        rest: vec::IntoIter<Frame>,
-        is_trusted: bool,
-    ) -> Vec<Option<Result<Reading, Error>>> {
-        let era = self.profile.history.era();
-        let mut clocks = clocks.iter().cycle();
-        let mut watches = self.watches.drain(..).zip(rest).map(|(mut watch, ttl)| {
-            watch.lifetime = match ttl {
-                Frame::Number(-1) => Duration::MAX,
-                Frame::Number(millis) => Duration::from_millis(millis.try_into().unwrap_or(0)),
-                _ => Duration::ZERO,
-            };
-            Box::new(watch)
-        });
-        let reading = |value: Result<Option<Bytes>, Error>| {
-            let (watch, clock) = (watches.next(), clocks.next());
-            Ok(Reading {
-                bytes: value?,
-                clock: clock.cloned().transpose()?,
-                watch,
-                era: era.clone()?,
-                is_trusted,
-            })
-        };
-        values.into_iter().map(reading).map(Some).collect()
-    }
-
     pub fn into_requests(self) -> Vec<ReadRequest> {
         self.requests
+    }
+}
+
+/// From the reply to `PTTL`.
+fn lifetime(ttl: &Frame) -> Duration {
+    match *ttl {
+        Frame::Number(-1) => Duration::MAX,
+        Frame::Number(millis) => Duration::from_millis(millis.try_into().unwrap_or(0)),
+        _ => Duration::ZERO,
     }
 }
 

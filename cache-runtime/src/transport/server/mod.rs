@@ -26,13 +26,14 @@ pub use self::state::ConnectionState;
 pub(super) use self::state::settled;
 use self::{pipes::Pipes, supervisor::Supervisor};
 use super::{
+    clock::ServerClock,
     era::History,
     failure,
     pipe::{
         Commands, Extent, Pipe, Queued, ReadMode, ReadRequest, Readings, RedisKeys, Replies,
         Request, RunRequest, all_failed,
     },
-    profile::Grouping,
+    profile::{Grouping, Storing},
     sizes::LARGE,
     target::Target,
     tracking::Tracker,
@@ -119,6 +120,10 @@ impl RemoteServer {
 
     pub(super) fn holds_large_value(&self, key: &[u8]) -> bool {
         self.pipes.large.size_of(key).is_some()
+    }
+
+    pub(super) fn clock_for_set(&self) -> Option<&ServerClock> {
+        (self.pipes.profile.get().storing == Storing::BySet).then_some(&self.pipes.clock)
     }
 
     /// Queues a read of at least one key.

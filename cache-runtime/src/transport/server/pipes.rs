@@ -13,9 +13,10 @@ use tokio::{
 };
 
 use crate::transport::{
+    clock::ServerClock,
     era::{History, Strictness},
     pipe::{Intake, Pipe, Request, Traffic},
-    profile::{Dialect, Grouping, Profile, SharedProfile},
+    profile::{Dialect, Grouping, Profile, SharedProfile, Storing},
     sizes::LargeValues,
     tracking::{Carrier, Tracker, Tracking},
     trust::Trust,
@@ -42,6 +43,7 @@ pub(super) struct Pipes {
     pub large: Arc<LargeValues>,
     pub profile: Arc<SharedProfile>,
     pub trust: Arc<Trust>,
+    pub clock: ServerClock,
     pub settings: ConnectionSettings,
     pub sessions: AtomicU64,
     /// When a heartbeat was last answered, on any pipe.
@@ -61,13 +63,19 @@ pub(super) struct NewPipe {
 
 impl Pipes {
     pub fn new(settings: ConnectionSettings, grouping: Grouping, background: runtime::Id) -> Self {
-        let profile = Profile::new(Dialect::Resp3, grouping, History::Missing);
+        let profile = Profile::new(
+            Dialect::Resp3,
+            grouping,
+            History::Missing,
+            Storing::ByScript,
+        );
         Self {
             main: Arc::new(Pipe::new(Intake::Open, settings.timeout)),
             tracker: Arc::new(Tracker::new()),
             large: Arc::default(),
             profile: Arc::new(SharedProfile::new(profile)),
             trust: Arc::new(Trust::new(settings.grace)),
+            clock: ServerClock::new(),
             settings,
             sessions: AtomicU64::new(0),
             heard: Mutex::default(),

@@ -137,7 +137,10 @@ impl Supervisor {
     fn begin(&mut self, session: &Session) -> Fitness {
         let (pipes, fitness) = (&self.pipes, self.fitness_of(session));
         let Greeting {
-            dialect, history, ..
+            dialect,
+            history,
+            storing,
+            ..
         } = session.greeting;
         if history == History::Ignored
             && pipes.settings.strictness != Strictness::Off
@@ -145,8 +148,9 @@ impl Supervisor {
         {
             tracing::info!(address = %self.target, "the server doesn't tell its history, so a restart or failover can bring back an evicted value");
         }
-        let profile = Profile::new(dialect, self.target.grouping, history);
+        let profile = Profile::new(dialect, self.target.grouping, history, storing);
         pipes.profile.change(|_| profile);
+        pipes.clock.forget();
         pipes.sessions.fetch_add(1, SeqCst);
         let server = (session.socket.0.peer(), session.greeting.is_replica);
         if self

@@ -24,7 +24,7 @@ impl Script {
 
     /// A call of the script on `keys`, which share a cluster slot.
     pub(crate) fn on(&'static self, keys: &[impl AsRef<[u8]>]) -> Command {
-        let call = Command::empty("EVAL", Some(self));
+        let call = Command::empty("EVAL", Some(self), 512);
         keys.iter().fold(call, Command::key).end_section()
     }
 
@@ -71,14 +71,19 @@ struct Position {
 
 impl Command {
     pub(crate) fn new(name: &'static str) -> Self {
-        Self::empty(name, None).arg(name)
+        Self::with_room(name, 0)
     }
 
-    fn empty(name: &'static str, script: Option<&'static Script>) -> Self {
+    /// For a command that will carry a value of so many bytes. Growing later would take the allocator's lock.
+    pub(crate) fn with_room(name: &'static str, bytes: usize) -> Self {
+        Self::empty(name, None, 192 + bytes).arg(name)
+    }
+
+    fn empty(name: &'static str, script: Option<&'static Script>, room: usize) -> Self {
         Self {
             name,
             words: Words {
-                bytes: Vec::with_capacity(if script.is_some() { 512 } else { 192 }),
+                bytes: Vec::with_capacity(room),
                 count: 0,
             },
             script,

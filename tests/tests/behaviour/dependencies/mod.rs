@@ -3,6 +3,7 @@
 mod cascade;
 mod costs;
 mod depends_on;
+mod expected;
 mod foreign_keys;
 mod tag_lists;
 mod tags;

@@ -3,3 +3,4 @@
 mod leases;
 mod max_loads;
 mod slow_bodies;
+mod storing_by_set;
