@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{HOT_IDS, title};
 use crate::{
-    database::{Ids, Size, count_reads, expect_reads},
+    database::{self, Ids, Order, Size, count_reads, expect_reads},
     link::RoundTrips,
     load::{CROWD, Load, Sample},
     peers::{
@@ -36,7 +36,32 @@ pub async fn hits(rig: &Rig) -> Result<Vec<Table>> {
         .ratio(RATE, Ours, ByHand, Some(AtLeast(1.5)))
         .ratio(RATE, OursPacked, Cached, Some(AtLeast(1.3)))
         .ratio(CPU, Ours, ByHand, None);
-    Ok(vec![small.charted(), large.charted()])
+    Ok(vec![small.charted(), large.charted(), decoding(rig).await?])
+}
+
+/// No cache of JSON can be faster than one that gets the text for nothing.
+async fn decoding(rig: &Rig) -> Result<Table> {
+    const HIT: &str = "hand-written hit";
+    const DECODING: &str = "decoding alone";
+    let (peers, ids) = (rig.peers, Ids::fresh(Size::Large, HOT_IDS));
+    let json: &str = serde_json::to_string(&database::read(ids.nth(0)).await)?.leak();
+    let turn = async |kind| {
+        peers.warm(ByHand, ids).await?;
+        let call = move |call| async move {
+            match kind {
+                HIT => peers
+                    .read(ByHand, ids.pick(call))
+                    .await?
+                    .check(ids.pick(call)),
+                _ => serde_json::from_str::<Order>(json)?.check(ids.nth(0)),
+            }
+        };
+        let sample = expect_reads(|_| 0, Load::Timed(rig.turn).run(CROWD, call)).await?;
+        Ok([sample.rate(), sample.cpu_per_call()])
+    };
+    let title = title("The limit for JSON, 10 KB", CROWD);
+    let table = rig.measure(&title, Rounds::Warmed, &[HIT, DECODING], [RATE, CPU], turn);
+    Ok(table.await?.ratio(RATE, DECODING, HIT, None))
 }
 
 pub async fn latency(rig: &Rig) -> Result<Vec<Table>> {
