@@ -37,16 +37,17 @@ async fn runs_body(cache: &Cache, shop: &Shop) -> bool {
     shop.runs.count() > before
 }
 
-/// The call's other reads are sent while the entry's is unanswered.
-async fn assert_one_round_trip(proxy: &Proxy, entry: &str, tag: &str, call: impl Future) {
-    let reads = || proxy.requests_with(tag).len();
-    let (before, reply) = (reads(), proxy.hold_reply_to(entry));
-    let referee = async {
-        eventually("the tag is read", async || reads() > before).await;
-        reply.open();
-    };
-    tokio::join!(call, referee);
-    assert_eq!(reads(), before + 1);
+/// Two reads can leave in one write only if neither waits for the other's reply. The background thread may
+/// send the first alone, so it can take several tries.
+async fn assert_one_round_trip(proxy: &Proxy, entry: &str, tag: &str, hit: impl AsyncFn() -> bool) {
+    eventually("the entry and the tag are read together", async || {
+        let before = proxy.requests_with(tag).len();
+        assert!(hit().await);
+        let reads = proxy.requests_with(tag).split_off(before);
+        assert_eq!(reads.len(), 1);
+        String::from_utf8_lossy(&reads[0]).contains(entry)
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -55,7 +56,7 @@ async fn a_later_hit_takes_one_round_trip() {
     let proxy = Proxy::to(&redis).await;
     let cache = cache_through(&proxy);
     until_hit(&cache, &shop).await;
-    let hit = async { assert!(!runs_body(&cache, &shop).await) };
+    let hit = async || !runs_body(&cache, &shop).await;
     assert_one_round_trip(&proxy, "cache:page:1", "tag:shelf:0", hit).await;
 }
 
@@ -71,8 +72,7 @@ async fn so_does_one_with_value_tags() {
     let cache = cache_through(&proxy);
     let is_hit = async || runs.count() == label(&cache, &runs).await;
     eventually("it hits", async || is_hit().await).await;
-    let hit = async { assert!(is_hit().await) };
-    assert_one_round_trip(&proxy, "cache:label:1", "tag:labels", hit).await;
+    assert_one_round_trip(&proxy, "cache:label:1", "tag:labels", is_hit).await;
 }
 
 #[tokio::test]
@@ -112,7 +112,7 @@ async fn a_dependency_that_cannot_be_read_is_not_waited_for_twice() {
     let reads = || proxy.requests_with("tag:shelf:0").len();
     let before = reads();
     let names_the_tag = |words: &[String]| words.iter().any(|word| word == "tag:shelf:0");
-    proxy.forbid(names_the_tag, "CLUSTERDOWN Hash slot not served");
+    proxy.forbid(names_the_tag, "NOPERM no permissions to access a key");
     assert!(runs_body(&cache, &shop).await);
     assert_eq!(reads(), before + 1);
 }
