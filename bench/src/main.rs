@@ -30,7 +30,7 @@ use crate::{
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
 struct Arguments {
-    /// What to measure [default: all but `backlog` and `compile`, in about eight minutes]
+    /// What to measure [default: all but `backlog` and `compile`, in about twelve minutes]
     scenarios: Vec<Scenario>,
     #[command(flatten)]
     settings: Settings,

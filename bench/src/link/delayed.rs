@@ -26,7 +26,7 @@ pub struct DelayedLink {
     hold_micros: Arc<AtomicU64>,
 }
 
-/// The median time of a `PING`.
+/// The shortest time of a `PING`. A busy moment would lengthen the median, and the link would then hold too briefly.
 pub struct RoundTrips {
     pub direct: Duration,
     pub linked: Duration,
@@ -76,16 +76,15 @@ impl DelayedLink {
 
 fn round_trip(port: u16) -> Result<Duration> {
     let mut stream = connect(port)?;
-    let mut times = [Duration::ZERO; PINGS];
-    for time in &mut times {
+    let mut shortest = Duration::MAX;
+    for _ in 0..PINGS {
         let (start, mut reply) = (Instant::now(), [0; 7]);
         stream.write_all(b"PING\r\n")?;
         stream.read_exact(&mut reply)?;
-        *time = start.elapsed();
+        shortest = shortest.min(start.elapsed());
         ensure!(&reply == b"+PONG\r\n", "PING got {}", reply.escape_ascii());
     }
-    times.sort_unstable();
-    Ok(times[PINGS / 2])
+    Ok(shortest)
 }
 
 /// Reading goes on while earlier bytes are held, so this adds delay without limiting the rate.

@@ -134,7 +134,7 @@ pub async fn delayed(rig: &Rig) -> Result<Vec<Table>> {
                 .ratio(P50, Ours, ByHand, None)
                 .ratio(P99, Ours, ByHand, Some(AtMost(1.25)))
                 .note(format!(
-                    "A PING took {linked:.2?} through the link, and {direct:.2?} without it."
+                    "The fastest PING took {linked:.2?} through the link, and {direct:.2?} without it."
                 )),
         );
     }
