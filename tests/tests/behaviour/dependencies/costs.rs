@@ -5,6 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use cache_runtime::{Cache, Key, depends_on, key, redis_cache, refresh};
 use tests::{Gate, Logs, Redis, Runs, eventually};
 
+use super::new_tags::loads_in_three_calls;
 use crate::support::key_count;
 
 #[redis_cache(prefix = "cell", batch = id in ids)]
@@ -221,8 +222,8 @@ async fn a_key_counts_once_however_often_it_is_named() {
     }
     let (redis, runs) = (Redis::start(), Runs::default());
     let cache = redis.cache();
-    for _ in 0..4 {
-        cache.scope(repeats(&runs)).await;
-    }
-    assert_eq!(runs.count(), 2);
+    assert_eq!(
+        loads_in_three_calls(&cache, &runs, || repeats(&runs)).await,
+        2
+    );
 }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use cache_runtime::{Cache, CacheTag, depends_on, key, propagate, redis_cache, redis_put};
+use cache_runtime::{CacheTag, depends_on, key, propagate, redis_cache, redis_put};
 use tests::{Cluster, Gate, Redis, Runs};
 
+use super::new_tags::loads_in_three_calls;
 use crate::support::{Broken, HOUR, key_count};
 
 #[derive(CacheTag)]
@@ -20,19 +21,6 @@ fn query(runs: &Runs) {
 #[redis_cache(prefix = "feed", key = "1")]
 async fn feed(runs: &Runs) {
     query(runs);
-}
-
-/// The first load that meets a new tag isn't stored, so an eviction costs two.
-async fn loads_in_three_calls<F: Future>(
-    cache: &Cache,
-    runs: &Runs,
-    call: impl Fn() -> F,
-) -> usize {
-    let before = runs.count();
-    for _ in 0..3 {
-        cache.scope(call()).await;
-    }
-    runs.count() - before
 }
 
 #[tokio::test]

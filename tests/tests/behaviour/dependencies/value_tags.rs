@@ -3,6 +3,8 @@
 use cache_runtime::{Cache, CacheTag, key, redis_cache, redis_put};
 use tests::{Cluster, Gate, Redis, Runs};
 
+use super::new_tags;
+
 #[derive(CacheTag)]
 #[cache(name = "tenant")]
 struct Tenant(u32);
@@ -20,11 +22,8 @@ async fn set_owner(cache: &Cache) -> u32 {
 }
 
 async fn loads_in_three_calls(cache: &Cache) -> usize {
-    let runs = Runs::default();
-    for _ in 0..3 {
-        owner(cache, &runs, &Gate::opened()).await;
-    }
-    runs.count()
+    let (runs, gate) = (Runs::default(), Gate::opened());
+    new_tags::loads_in_three_calls(cache, &runs, || owner(cache, &runs, &gate)).await
 }
 
 #[tokio::test]
@@ -66,7 +65,7 @@ async fn a_load_is_not_stored_if_its_tag_was_evicted_and_made_again_meanwhile() 
         gate.reached_by(1).await;
         cache.evict_tag(Tenant(3)).await.unwrap();
         other(&cache).await;
-        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        tokio::time::sleep(std::time::Duration::from_millis(250)).await;
         gate.open();
     };
     tokio::join!(owner(&cache, &runs, &gate), meanwhile);
