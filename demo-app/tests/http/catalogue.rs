@@ -18,6 +18,10 @@ fn reads_database(shop: &Client) -> bool {
 #[test]
 fn instances_share_a_cached_product_until_one_edits_it() {
     let (_shops, [first, second]) = Shops::start_with(UNAUDITED);
+    // Each instance's first scan of a new database may reset the row tags. A read waits for that scan.
+    for shop in [&first, &second] {
+        shop.get("/api/products/2").ok();
+    }
     assert_eq!(
         [&first, &first, &second].map(reads_database),
         [true, false, false]
