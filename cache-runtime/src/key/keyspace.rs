@@ -159,21 +159,22 @@ impl Keyspace {
     /// `[<namespace>:]cache:<prefix>:`.
     pub(crate) fn stem(&self, prefix: Prefix<'_>) -> Result<RedisKey, Error> {
         let mut stem = self.entries();
-        let out = &mut stem;
         match prefix {
             Prefix::Named(name) if name.is_empty() || name.bytes().any(|byte| byte == b':') => {
                 return Err(invalid_prefix(name));
             }
-            Prefix::Named(name) => text::escape_into(out, name),
+            Prefix::Named(name) => text::escape_into(&mut stem, name),
             Prefix::OfFunction(path, origin) => {
-                text::path_into(out, path);
+                text::path_into(&mut stem, path);
                 if origin.is_in_a_block(path) {
-                    out.extend_from_slice(format!("@{}.{}", origin.line, origin.column).as_bytes());
+                    stem.extend_from_slice(
+                        format!("@{}.{}", origin.line, origin.column).as_bytes(),
+                    );
                 }
             }
         }
-        text::shorten(out, self.entries.len());
-        out.push(b':');
+        text::shorten(&mut stem, self.entries.len());
+        stem.push(b':');
         Ok(stem)
     }
 

@@ -133,6 +133,7 @@ impl Problem {
 pub(crate) struct Meters(Mutex<HashMap<Box<str>, Arc<Meter>>>);
 
 impl Meters {
+    /// It takes a lock, so ordinary calls get their meter from `Store::prefix`.
     pub(crate) fn of(&self, prefix: &str) -> Arc<Meter> {
         let mut meters = self.0.lock();
         let has_room = meters.len() < MAX_PREFIXES || meters.contains_key(prefix);

@@ -96,7 +96,8 @@ impl EvictionGuard {
     /// Adds one typed entry.
     pub fn evict_entry<E: EntryKey>(&mut self, entry: E) -> &mut Self {
         if let Some(store) = &self.store {
-            store.meters.of(E::PREFIX).note_declaration(E::declaration);
+            let prefix = store.prefix(Prefix::Named(E::PREFIX));
+            prefix.meter.note_declaration(E::declaration);
         }
         self.evict(E::PREFIX, entry.key().into_key())
     }

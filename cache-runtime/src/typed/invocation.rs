@@ -172,10 +172,9 @@ impl Invocation<'_> {
     }
 
     fn is_picked_for_audit(&self, tiers: &Tiers, rate: f64) -> bool {
-        let stem = || tiers.store.keyspace.stem(self.site.prefix);
         self.settings.is_audited
             && rand::random_bool(rate)
-            && stem().is_ok_and(|stem| !stack::is_auditing(&stem))
+            && matches!(&tiers.store.prefix(self.site.prefix).stem, Ok(stem) if !stack::is_auditing(stem))
     }
 
     #[inline]

@@ -155,14 +155,13 @@ fn are_enough(keys: &CallKeys, sources: Sources, collected: &Collected) -> bool 
     if sources.body != FromBody::Unknown {
         return true;
     }
-    let is_dependent = |slot: &Slot| keys.store.is_dependent(&slot.location.key);
     let are_loads_free = match keys.rules.sources.body {
         FromBody::Something => false,
         FromBody::Nothing => true,
         // No load has been seen. The value may be built from what the put's own body has read.
         FromBody::Unknown => !collected.has_bypassed_others,
     };
-    are_loads_free && !keys.slots.first().is_some_and(is_dependent)
+    are_loads_free && !matches!(&keys.prefix.stem, Ok(stem) if keys.store.is_dependent(stem))
 }
 
 async fn record(
