@@ -323,15 +323,16 @@ async fn callers_share_scans_and_an_idle_process_makes_few() {
             .matches("pg_current_snapshot")
             .count()
     };
-    let before = scans();
-    let calls = (0..200).map(|_| crate::shop::price(&shop.db, 1));
-    assert_eq!(shop.call(futures_util::future::join_all(calls)).await.1, 0);
-    // Scans go on while the calls start, so a busy machine makes more of them.
-    assert!(
-        (1..150).contains(&(scans() - before)),
-        "{}",
-        scans() - before
-    );
+    // Scans go on while the calls start, so a busy moment makes more of them.
+    eventually("200 calls share fewer than 50 scans", async || {
+        let before = scans();
+        let calls = (0..200).map(|_| crate::shop::price(&shop.db, 1));
+        assert_eq!(shop.call(futures_util::future::join_all(calls)).await.1, 0);
+        let made = scans() - before;
+        assert!((1..150).contains(&made), "{made}");
+        made < 50
+    })
+    .await;
 
     let (before, start) = (scans(), std::time::Instant::now());
     tokio::time::sleep(Duration::from_secs(2)).await;

@@ -222,8 +222,6 @@ async fn a_key_counts_once_however_often_it_is_named() {
     }
     let (redis, runs) = (Redis::start(), Runs::default());
     let cache = redis.cache();
-    assert_eq!(
-        loads_in_three_calls(&cache, &runs, || repeats(&runs)).await,
-        2
-    );
+    let loads = || loads_in_three_calls(&cache, &runs, || repeats(&runs));
+    assert_eq!([loads().await, loads().await], [2, 0]);
 }
