@@ -35,10 +35,6 @@ impl KeyFlags {
     }
 
     #[inline]
-    pub(super) fn is_in_use(&self) -> bool {
-        self.flags.get().is_some()
-    }
-
     pub(super) fn is_raised(&self, key: &[u8]) -> bool {
         let flags = self.flags.get();
         flags.is_some_and(|flags| flags[self.place(key)].load(Relaxed))

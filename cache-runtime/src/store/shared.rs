@@ -104,18 +104,16 @@ impl Store {
         })
     }
 
-    /// Notes that the body of this entry has added dependencies.
-    pub(super) fn note_dependent(&self, entry: &[u8]) {
-        if let Some(prefix) = self.keyspace.prefix_of(entry) {
-            self.dependent_prefixes.raise(prefix.as_bytes());
+    /// Notes that a body under this prefix has added dependencies.
+    pub(super) fn note_dependent(&self, prefix: &PrefixInfo) {
+        if let Ok(stem) = &prefix.stem {
+            self.dependent_prefixes.raise(stem);
         }
     }
 
-    /// Whether that has been noted for any entry with this stem.
+    /// Whether that has been noted.
     #[inline]
-    pub(super) fn is_dependent(&self, stem: &[u8]) -> bool {
-        let flags = &self.dependent_prefixes;
-        let is_raised = |prefix: &str| flags.is_raised(prefix.as_bytes());
-        flags.is_in_use() && self.keyspace.prefix_of(stem).is_some_and(is_raised)
+    pub(super) fn is_dependent(&self, prefix: &PrefixInfo) -> bool {
+        matches!(&prefix.stem, Ok(stem) if self.dependent_prefixes.is_raised(stem))
     }
 }

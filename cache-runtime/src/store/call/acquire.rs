@@ -133,7 +133,13 @@ fn after_bid(
                 era,
                 is_trusted: keys.store.connection.is_trusted(&slot.location.key),
             };
-            return read::learn(slot, reading, (&[], false), rules, (&keys.store, meter));
+            return read::learn(
+                slot,
+                reading,
+                (&[], false),
+                rules,
+                (&keys.store, &keys.prefix),
+            );
         }
         (Claim::Swap, Ok(replaced)) => {
             slot.entry = replaced.into_text();
@@ -141,7 +147,7 @@ fn after_bid(
                 Some(replaced) => {
                     // What the last load depended on tells the put whether its value will do.
                     match (replaced.body.sources.body, &mut rules.sources.body) {
-                        (FromBody::Something, _) => keys.store.note_dependent(&slot.location.key),
+                        (FromBody::Something, _) => keys.store.note_dependent(&keys.prefix),
                         (found, known @ FromBody::Unknown) => *known = found,
                         _ => {}
                     }

@@ -121,7 +121,7 @@ impl Call {
             if let (Some(outer), true) = (&keys.outer, keys.rules.purpose.is_read()) {
                 keys.recursion = outer.outermost_under(store.connection.id(), stem);
             }
-            if store.is_dependent(stem) {
+            if store.is_dependent(&keys.prefix) {
                 keys.rules.sources.body = FromBody::Something;
             }
         }

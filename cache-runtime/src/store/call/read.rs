@@ -11,11 +11,11 @@ use super::{
 };
 use crate::{
     error::Error,
-    observe::{Meter, MissReason, Problem, export::IS_EXPORTING},
+    observe::{MissReason, Problem, export::IS_EXPORTING},
     protocol::{
         Action, Content, Event, FromBody, KeyReading, Kind, Purpose, Rules, ServerTime, TagsRead,
     },
-    store::{evict::Coverage, follow::Scanned, shared::Store, tags},
+    store::{evict::Coverage, follow::Scanned, prefixes::PrefixInfo, shared::Store, tags},
     transport::{self, ReadMode, Reading, Readings, RedisKeys},
 };
 
@@ -31,17 +31,17 @@ pub(super) async fn read(keys: &mut CallKeys, mode: ReadMode, tally: &mut Tally)
         // Boxed, so that other calls don't carry its state.
         Some(scanned) => Box::pin(fetch_with_scan(keys, mode, scanned, tally)).await,
     };
-    let (store, rules, meter) = (&*keys.store, &keys.rules, &*keys.prefix.meter);
+    let (store, rules, prefix) = (&*keys.store, &keys.rules, &*keys.prefix);
     let mut readings = &mut readings[..];
     for slot in keys.slots.iter_mut().filter(is_due) {
         let own = readings.split_off_mut(..=slot.location.tags.len());
         match entry_and_tags(own.unwrap_or_default()) {
             Ok((entry, tags)) => {
                 let are_apart = !tags.is_empty() && store.connection.is_sharded();
-                learn(slot, entry, (tags, are_apart), rules, (store, meter));
+                learn(slot, entry, (tags, are_apart), rules, (store, prefix));
             }
             Err(error) => {
-                tally.note_failure(meter, error);
+                tally.note_failure(&prefix.meter, error);
                 slot.set_back(rules, Event::Unreachable, MissReason::Outage);
             }
         }
@@ -98,7 +98,7 @@ pub(super) fn learn(
     entry: &mut Reading,
     (tags, are_apart): (&[KeyRead], bool),
     rules: &Rules,
-    (store, meter): (&Store, &Meter),
+    (store, prefix): (&Store, &PrefixInfo),
 ) {
     let (mut tokens, mut is_trusted) = (SmallVec::<[_; 4]>::new(), entry.is_trusted);
     for tag in tags.iter().flatten() {
@@ -126,11 +126,11 @@ pub(super) fn learn(
     }
     match &reading.content {
         Content::Entry(entry) if entry.body.sources.body == FromBody::Something => {
-            store.note_dependent(&slot.location.key);
+            store.note_dependent(prefix);
         }
         Content::Foreign(_) => {
             let cause = "the key holds a string that is not a cache entry of this release";
-            meter.report(Problem::Undecodable, cause);
+            prefix.meter.report(Problem::Undecodable, cause);
         }
         _ => {}
     }

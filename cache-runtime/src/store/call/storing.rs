@@ -136,13 +136,13 @@ fn keep_for_repeats(keys: &CallKeys, slot: &Slot, value: &Storable) {
 
 /// Where this body's values have their dependencies from.
 fn sources(keys: &CallKeys, collected: &Collected) -> Sources {
-    let body = match keys.slots.first() {
-        _ if !keys.rules.purpose.loads() => FromBody::Unknown,
-        Some(slot) if !collected.is_empty() => {
-            keys.store.note_dependent(&slot.location.key);
-            FromBody::Something
-        }
-        _ => FromBody::Nothing,
+    let body = if !keys.rules.purpose.loads() {
+        FromBody::Unknown
+    } else if keys.slots.is_empty() || collected.is_empty() {
+        FromBody::Nothing
+    } else {
+        keys.store.note_dependent(&keys.prefix);
+        FromBody::Something
     };
     Sources {
         body,
@@ -161,7 +161,7 @@ fn are_enough(keys: &CallKeys, sources: Sources, collected: &Collected) -> bool 
         // No load has been seen. The value may be built from what the put's own body has read.
         FromBody::Unknown => !collected.has_bypassed_others,
     };
-    are_loads_free && !matches!(&keys.prefix.stem, Ok(stem) if keys.store.is_dependent(stem))
+    are_loads_free && !keys.store.is_dependent(&keys.prefix)
 }
 
 async fn record(
