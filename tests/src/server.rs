@@ -4,7 +4,10 @@ use std::{
     fs,
     path::Path,
     process::Command,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -17,6 +20,19 @@ use tempfile::TempDir;
 
 /// A timeout that a busy test machine doesn't reach by accident.
 pub const PATIENT: Duration = Duration::from_secs(5);
+
+/// Below the range that the system hands out, so no other socket takes the port during a restart.
+///
+/// None comes again until all have been used, because the library gives some warnings only once for an address.
+fn next_port() -> u16 {
+    static PORTS: LazyLock<Vec<u16>> = LazyLock::new(|| {
+        let mut ports: Vec<_> = (10_000..22_000).collect();
+        fastrand::shuffle(&mut ports);
+        ports
+    });
+    static TAKEN: AtomicUsize = AtomicUsize::new(0);
+    PORTS[TAKEN.fetch_add(1, SeqCst) % PORTS.len()]
+}
 
 /// A private server whose folder and port survive a restart.
 pub struct Redis {
@@ -63,12 +79,10 @@ impl Redis {
         for (directive, value) in config {
             builder = builder.config(directive, value);
         }
-        // Below the range that the system hands out, so no other socket takes the port during a restart.
-        let any_port = || fastrand::u16(10_000..22_000);
         let has_tls = config.iter().any(|(name, _)| *name == "tls-cert-file");
         let mut attempts = (0..20).map(|_| {
-            let tls_port = has_tls.then(any_port);
-            let mut builder = builder.clone().port(any_port());
+            let tls_port = has_tls.then(next_port);
+            let mut builder = builder.clone().port(next_port());
             if let Some(port) = tls_port {
                 builder = builder.config("tls-port", port.to_string());
             }
