@@ -27,7 +27,7 @@ pub use self::{
     cluster::{Cluster, Migration},
     logs::Logs,
     other_server::OtherServer,
-    probes::{Gate, Runs, eventually, seeded, within},
+    probes::{Gate, Runs, eventually, seeded, until_local, within},
     proxy::Proxy,
     sentinel::Sentinels,
     server::{PATIENT, Redis},

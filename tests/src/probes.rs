@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use cache_runtime::Cache;
 use proptest::test_runner::{Config, RngSeed};
 use tokio::{sync::watch, time};
 
@@ -72,6 +73,27 @@ pub async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         time::sleep(Duration::from_millis(5)).await;
     }
+}
+
+/// Repeats a call until `local` copies answer all its keys, and gives that answer.
+///
+/// No fixed number of calls will do. Redis's message about a load's own writes can be handled after the next read
+/// has begun, and that read then leaves no usable copy.
+pub async fn until_local<T>(cache: &Cache, prefix: &str, mut call: impl AsyncFnMut() -> T) -> T {
+    let local_and_other = || {
+        let stats = cache.stats().prefix(prefix);
+        let other = stats.hits - stats.local_hits + stats.misses;
+        (stats.local_hits, other)
+    };
+    let mut answer = None;
+    eventually("copies answer the call", async || {
+        let before = local_and_other();
+        answer = Some(call().await);
+        let after = local_and_other();
+        after.0 > before.0 && after.1 == before.1
+    })
+    .await;
+    answer.unwrap()
 }
 
 /// The future's output, which must come within the limit.

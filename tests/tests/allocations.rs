@@ -6,7 +6,7 @@ use cache_runtime::{Cacheable, Options, key, redis_cache};
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tests::{Redis, eventually};
+use tests::{Redis, until_local};
 
 #[redis_cache(prefix = "product", key = "{shop}:{id}", tags = ["shop:{shop}", "catalogue"], local = "1m")]
 async fn product(shop: u64, id: &str) -> Result<Arc<String>, std::io::Error> {
@@ -19,10 +19,7 @@ async fn a_local_hit_neither_allocates_nor_waits() {
     let cache = redis.cache();
     cache.install().unwrap();
     let call = || product(12345, "67e55044-10b1-426f-9247-bb680e5fe0c8");
-    eventually("a copy is kept", async || {
-        call().await.is_ok() && cache.stats().prefix("product").local_hits > 0
-    })
-    .await;
+    until_local(&cache, "product", call).await.unwrap();
 
     let hits = allocation_counter::measure(|| {
         for _ in 0..100 {

@@ -1,7 +1,8 @@
 //! Knowing, without asking Redis, that a key hasn't changed since it was read.
 //!
 //! Keys hash onto counters. A watch notes its key's counter before the read is sent, and an invalidation
-//! raises it. So a push that overtakes the reply still counts, and nothing is kept per key.
+//! raises it. So a push that overtakes the reply still counts, and nothing is kept per key. A late push about an
+//! earlier write counts too, which costs one more read.
 
 use std::{
     hash::BuildHasher,

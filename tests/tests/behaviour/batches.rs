@@ -12,7 +12,7 @@ use std::{
 use async_trait::async_trait;
 use cache_runtime::{Cache, key, redis_cache};
 use futures_util::future::join_all;
-use tests::{Gate, PATIENT, Proxy, Redis, Runs, eventually, within};
+use tests::{Gate, PATIENT, Proxy, Redis, Runs, eventually, until_local, within};
 
 use crate::support::{Broken, cache_through};
 
@@ -136,13 +136,10 @@ async fn vectors_tree_maps_borrowed_ids_and_trait_methods() {
         assert_eq!(cache.scope(table.many(&[1, 10])).await.unwrap(), rows(&[1]));
     }
     assert_eq!(redis.keys()[..2], ["cache:length:2:a", "cache:length:2:bb"]);
-    assert_eq!(
-        (
-            cache.stats().prefix("length").loads,
-            cache.stats().prefix("many").local_hits
-        ),
-        (1, 2)
-    );
+    let copied = until_local(&cache, "many", || cache.scope(table.many(&[1, 10]))).await;
+    assert_eq!(copied.unwrap(), rows(&[1]));
+    let loads = ["length", "many"].map(|prefix| cache.stats().prefix(prefix).loads);
+    assert_eq!(loads, [1, 1]);
 }
 
 #[tokio::test]

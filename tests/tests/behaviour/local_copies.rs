@@ -20,11 +20,7 @@ fn local_hits(cache: &Cache) -> u64 {
 }
 
 async fn until_local(cache: &Cache, row: &Row) {
-    let before = local_hits(cache);
-    eventually("a copy is kept", async || {
-        near(cache, row).await.is_ok() && local_hits(cache) > before
-    })
-    .await;
+    tests::until_local(cache, "row", async || near(cache, row).await.unwrap()).await;
 }
 
 #[tokio::test]
@@ -132,10 +128,7 @@ async fn a_copy_outlives_neither_its_option_nor_the_entrys_freshness() {
                 .await
                 .unwrap()
         };
-        eventually("a copy is kept", async || {
-            read().await == 1 && local_hits(&cache) > 0
-        })
-        .await;
+        assert_eq!(tests::until_local(&cache, "row", read).await, 1);
         tokio::time::sleep_until((Instant::now() + short).into()).await;
         let before = local_hits(&cache);
         read().await;

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use cache_runtime::{CacheEntry, depends_on, redis_cache};
 use futures_util::future::join_all;
-use tests::{Engine, Gate, eventually};
+use tests::{Engine, Gate, eventually, until_local};
 
 use crate::shop::{Db, ProductRow, Shop, cheapest_first, following, price};
 
@@ -77,9 +77,12 @@ async fn a_batch_reloads_only_the_changed_rows(engine: Engine) {
     let shop = Shop::open(engine).await;
     let all = || shop.call(prices(&shop.db, &[1, 2, 3]));
     assert_eq!([all().await.1, all().await.1], [3, 0]);
+    until_local(&shop.cache, "prices", all).await;
     shop.set_price(2, 250).await;
+    let local_hits = || shop.cache.stats().prefix("prices").local_hits;
+    let before = local_hits();
     assert_eq!(all().await, ([(1, 100), (2, 250), (3, 300)].into(), 1));
-    assert_eq!(shop.cache.stats().prefix("prices").local_hits, 2);
+    assert_eq!((local_hits() - before, shop.db.runs.count()), (2, 4));
 }
 
 async fn a_typed_entry_has_row_tags(engine: Engine) {
@@ -170,11 +173,11 @@ async fn a_local_copy_never_outlives_a_commit(engine: Engine) {
         if price % 2 == 0 {
             other.catch_up().await.unwrap();
         }
-        for _ in 0..3 {
+        until_local(&shop.cache, "near", async || {
             assert_eq!(shop.call(near(&shop.db, 1)).await.0, Some(price));
-        }
+        })
+        .await;
     }
-    assert!(shop.cache.stats().prefix("near").local_hits >= 20);
 }
 
 async fn a_local_copy_of_an_outer_entry_never_outlives_a_commit(engine: Engine) {
@@ -185,11 +188,11 @@ async fn a_local_copy_of_an_outer_entry_never_outlives_a_commit(engine: Engine) 
     let shop = Shop::open(engine).await;
     for price in 1..=5 {
         shop.set_price(3, price).await;
-        for _ in 0..3 {
+        until_local(&shop.cache, "near.page", async || {
             assert_eq!(shop.call(page(&shop.db)).await.0, price);
-        }
+        })
+        .await;
     }
-    assert!(shop.cache.stats().prefix("near.page").local_hits >= 4);
 }
 
 #[redis_cache(prefix = "lagging", skip(db), tags = [ProductRow { id }], max_lag = "1h", local = "1m")]
@@ -202,11 +205,12 @@ async fn a_lagging_function_is_brought_up_to_date_by_catch_up(engine: Engine) {
     for price in 1..=5 {
         shop.set_price(1, price).await;
         shop.cache.catch_up().await.unwrap();
-        for runs in [1, 0, 0] {
-            assert_eq!(shop.call(lagging(&shop.db, 1)).await, (Some(price), runs));
-        }
+        assert_eq!(shop.call(lagging(&shop.db, 1)).await, (Some(price), 1));
+        until_local(&shop.cache, "lagging", async || {
+            assert_eq!(shop.call(lagging(&shop.db, 1)).await, (Some(price), 0));
+        })
+        .await;
     }
-    assert_eq!(shop.cache.stats().prefix("lagging").local_hits, 5);
 }
 
 async fn a_lagging_function_catches_up_by_itself(engine: Engine) {

@@ -9,7 +9,7 @@ use cache_runtime::{
     Cache, redis_cache, redis_put,
     stock::{Decision, Reservation, Reserve, Status, Stock},
 };
-use tests::{Cluster, Runs, eventually};
+use tests::{Cluster, Runs, eventually, until_local};
 
 #[derive(Default)]
 pub struct Shop {
@@ -62,13 +62,7 @@ impl Shop {
 
     /// Reads until a call is served from a local copy.
     pub async fn until_local(&self, cache: &Cache, id: u32) {
-        let local_hits = || cache.stats().prefix("near").local_hits;
-        let before = local_hits();
-        eventually("a copy is kept", async || {
-            self.near(cache, id).await;
-            local_hits() > before
-        })
-        .await;
+        until_local(cache, "near", || self.near(cache, id)).await;
     }
 
     /// Reads until the local copy has made way for this price.

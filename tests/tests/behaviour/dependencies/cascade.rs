@@ -10,7 +10,7 @@ use std::{
 };
 
 use cache_runtime::{Cache, bypass, key, propagate, redis_cache, redis_put, refresh};
-use tests::{Cluster, Gate, Logs, Redis, Runs, eventually};
+use tests::{Cluster, Gate, Logs, Redis, Runs, eventually, until_local};
 
 #[derive(Default)]
 struct Site {
@@ -179,11 +179,7 @@ async fn local_copies_stale_values_and_batches_go_too() {
     let (redis, site) = (Redis::start(), Site::open());
     let (cache, other) = (redis.cache(), redis.cache());
     let steps = async {
-        eventually("a copy is kept", async || {
-            site.near().await;
-            cache.stats().prefix("near").local_hits > 0
-        })
-        .await;
+        until_local(&cache, "near", || site.near()).await;
         site.old(false).await.unwrap();
         tokio::time::sleep(Duration::from_millis(5)).await;
         assert_eq!(site.old(true).await, Ok(0));

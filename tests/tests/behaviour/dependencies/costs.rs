@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use cache_runtime::{Cache, Key, depends_on, key, redis_cache, refresh};
-use tests::{Gate, Logs, Redis, Runs, eventually};
+use tests::{Gate, Logs, Redis, Runs, eventually, until_local};
 
 use super::new_tags::loads_in_three_calls;
 use crate::support::key_count;
@@ -79,11 +79,7 @@ async fn copies_of_a_batch_go_with_what_its_ids_share() {
     let cache = redis.cache();
     let call = async || cache.scope(near(&runs, &[1, 2])).await[&2];
     let first = call().await;
-    eventually("copies are kept", async || {
-        call().await;
-        cache.stats().prefix("near").local_hits >= 2
-    })
-    .await;
+    until_local(&cache, "near", call).await;
     cache.evict("cell", key!(19)).await.unwrap();
     assert_eq!((call().await, runs.count()), (first + 1, 2));
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use cache_runtime::{Cache, EntryState, key, redis_cache};
-use tests::{Cluster, Gate, Redis, Runs, eventually, within};
+use tests::{Cluster, Gate, Redis, Runs, eventually, until_local, within};
 use tokio::time::sleep;
 
 #[derive(Clone, Default)]
@@ -210,10 +210,7 @@ async fn a_local_copy_does_not_hide_that_a_reload_is_due() {
     let cache = redis.cache();
     rates.reloads.open();
     let get = async || cache.scope(rates.near()).await.unwrap();
-    eventually("there is a copy", async || {
-        get().await == 0 && cache.stats().prefix("near").local_hits > 0
-    })
-    .await;
+    assert_eq!(until_local(&cache, "near", get).await, 0);
     rates.rate.store(1, SeqCst);
     eventually("it is reloaded", async || get().await == 1).await;
     assert_eq!(cache.stats().prefix("near").misses, 1);
