@@ -1,4 +1,4 @@
-//! Head reads and removal snapshots, on real servers.
+//! Head reads, lost scripts and removal snapshots, on real servers.
 
 use std::time::{Duration, Instant};
 
@@ -124,6 +124,30 @@ async fn the_head_of_a_large_value_travels_with_the_small_reads() {
     let list = Command::new("CLIENT").arg("LIST");
     let clients: String = connection.call(list).await.unwrap();
     assert!(clients.contains("cmd=set "), "the bulk pipe: {clients}");
+}
+
+#[tokio::test]
+async fn a_merged_call_of_a_lost_script_goes_again_whole() {
+    static ECHO: Script = Script::new("return KEYS");
+    let (_server, connection) = connect().await;
+    // One request, because how separate callers are merged depends on when they run.
+    let times_sent_in_full = async || {
+        send(&connection, Command::new("CONFIG").arg("RESETSTAT")).await;
+        let parts = (0..100).map(|_| ECHO.on_each(b"key")).collect();
+        assert!(connection.run(parts).await.iter().all(Result::is_ok));
+        let info = Command::new("INFO").arg("commandstats");
+        let info: String = connection.call(info).await.unwrap();
+        let calls = info.split_once("cmdstat_eval:calls=");
+        calls.map_or(0, |(_, n)| n.split(',').next().unwrap().parse().unwrap())
+    };
+    assert_eq!(times_sent_in_full().await, 1);
+    assert_eq!(times_sent_in_full().await, 0);
+
+    send(&connection, Command::new("SCRIPT").arg("FLUSH")).await;
+    assert_eq!(times_sent_in_full().await, 1);
+    // The socket has forgotten all its scripts, and learns this one again.
+    assert_eq!(times_sent_in_full().await, 1);
+    assert_eq!(times_sent_in_full().await, 0);
 }
 
 #[tokio::test]

@@ -91,5 +91,5 @@ async fn a_crowd_buys_exactly_the_stock_from_a_server_that_lost_its_scripts() {
     assert_eq!(count(|answer| matches!(answer, Reserve::Reserved(_))), 1999);
     assert_eq!(count(|answer| matches!(answer, Reserve::SoldOut)), 3001);
     assert_eq!(stock.remaining().await.unwrap(), 0);
-    assert!(redis.calls("eval") < 100, "{}", redis.calls("eval"));
+    assert!(redis.info("errorstat_NOSCRIPT").is_some());
 }
