@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{
     Access, Command, Connection, ConnectionSettings, HEAD, ReadMode, Reading, RedisKeys, Script,
-    Topology, sizes::LARGE,
+    Topology, info, sizes::LARGE,
 };
 use crate::{embedded::Server, error::ErrorKind};
 
@@ -135,10 +135,11 @@ async fn a_merged_call_of_a_lost_script_goes_again_whole() {
         send(&connection, Command::new("CONFIG").arg("RESETSTAT")).await;
         let parts = (0..100).map(|_| ECHO.on_each(b"key")).collect();
         assert!(connection.run(parts).await.iter().all(Result::is_ok));
-        let info = Command::new("INFO").arg("commandstats");
-        let info: String = connection.call(info).await.unwrap();
-        let calls = info.split_once("cmdstat_eval:calls=");
-        calls.map_or(0, |(_, n)| n.split(',').next().unwrap().parse().unwrap())
+        let stats = Command::new("INFO").arg("commandstats");
+        let stats: String = connection.call(stats).await.unwrap();
+        let line = info::field(&stats, "cmdstat_eval").unwrap_or("calls=0");
+        let calls = line.split(['=', ',']).nth(1).unwrap();
+        calls.parse::<u32>().unwrap()
     };
     assert_eq!(times_sent_in_full().await, 1);
     assert_eq!(times_sent_in_full().await, 0);

@@ -17,11 +17,7 @@ pub async fn run(args: &[String]) -> anyhow::Result<()> {
     for row in std::io::stdin().lines() {
         let row = row?;
         let first = read(&row).await;
-        let local_hits = || cache.stats().prefix("row").local_hits;
-        let before = local_hits();
-        while local_hits() == before {
-            read(&row).await;
-        }
+        tests::until_local(&cache, "row", || read(&row)).await;
         println!("{first}");
     }
     Ok(())

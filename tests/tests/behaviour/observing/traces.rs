@@ -1,7 +1,7 @@
 //! The spans of cached calls.
 
 use cache_runtime::{Traces, key, redis_cache};
-use tests::{Logs, Redis, eventually};
+use tests::{Logs, Redis, eventually, until_local};
 
 /// The lines that tell of the end of a call's span.
 fn calls(logs: &Logs, prefix: &str) -> Vec<String> {
@@ -35,9 +35,7 @@ async fn a_call_has_a_span_with_its_outcome_and_its_load_inside() {
     let (logs, mut redis) = (Logs::capture(), Redis::start());
     let cache = redis.builder().traces(Traces::On).build().unwrap();
     cache.ping().await.unwrap();
-    while cache.stats().prefix("traced").local_hits == 0 {
-        cache.scope(get("private key")).await;
-    }
+    until_local(&cache, "traced", || cache.scope(get("private key"))).await;
     let mut seen = outcomes(&logs, "traced");
     seen.dedup();
     assert_eq!(seen, ["miss", "hit", "local_hit"]);
